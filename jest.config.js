@@ -1,0 +1,20 @@
+/** @type {import('jest').Config} */
+module.exports = {
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.ts'],
+  testPathIgnorePatterns: ['<rootDir>/test/full/'],
+  transform: {
+    '\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2023' } }],
+  },
+  moduleNameMapper: {
+    '^holdpoint$': '<rootDir>/src/index.ts',
+    '^holdpoint/([a-z]+)$': '<rootDir>/src/$1/index.ts',
+  },
+  globalSetup: '<rootDir>/test/support/global-setup.ts',
+  globalTeardown: '<rootDir>/test/support/global-teardown.ts',
+  // Tests wait on events, so this only bounds a hang. It must not fail a slow machine.
+  testTimeout: 180_000,
+  // Most of a test's time is spent waiting for a server, so jest's default of one worker on two cores wastes one.
+  maxWorkers: Math.min(Math.max(require('node:os').availableParallelism(), 2), 6),
+  watchman: false,
+};
