@@ -9,7 +9,10 @@ module.exports = {
   moduleNameMapper: {
     '^holdpoint$': '<rootDir>/src/index.ts',
     '^holdpoint/([a-z]+)$': '<rootDir>/src/$1/index.ts',
+    // A dynamic import has to name the compiled file.
+    '^(\\.{1,2}/.+)\\.js$': ['$1.js', '$1.ts'],
   },
+  setupFilesAfterEnv: ['<rootDir>/test/support/after-each-file.ts'],
   globalSetup: '<rootDir>/test/support/global-setup.ts',
   globalTeardown: '<rootDir>/test/support/global-teardown.ts',
   // Tests wait on events, so this only bounds a hang. It must not fail a slow machine.

@@ -1,0 +1,22 @@
+import { startMailServer, type MailServer } from '../../examples/services/mail';
+
+const email = { to: 'buyer@example.com', subject: 'Café order', text: 'Paid 120 €' };
+let mail: MailServer;
+beforeEach(async () => void (mail = await startMailServer()));
+afterEach(() => mail.stop());
+
+test('a message sent twice under one key is delivered twice', async () => {
+  await mail.client.send(email, 'k');
+  await mail.client.send(email, 'k');
+  expect(mail.messages()).toEqual(Array(2).fill({ ...email, messageId: '<k@example.com>' }));
+});
+
+test('a refused message is not delivered, and one whose reply is dropped is', async () => {
+  mail.hooks.refuse(550);
+  await expect(mail.client.send(email)).rejects.toMatchObject({ responseCode: 550 });
+  expect(mail.messages()).toHaveLength(0);
+
+  mail.hooks.dropReply();
+  await expect(mail.client.send(email)).rejects.toThrow();
+  expect(mail.messages()).toHaveLength(1);
+});

@@ -1,0 +1,3 @@
+import { stopProcesses } from './processes';
+
+afterAll(() => stopProcesses());
