@@ -1,0 +1,87 @@
+import { addSpend, costSchema, type Cost, type Spend } from '../protocol/budget';
+import { HoldpointError, messageOf } from '../protocol/errors';
+import { exact, type Json } from '../protocol/json';
+import { parse } from '../protocol/parse';
+
+/** How long aborted code has to save its progress, or to say that it applied nothing. */
+const GRACE = 500;
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+export type Ended = { returned: true; value: unknown } | { returned: false; error: unknown };
+
+/** How a call of the user's code went. If it outlived its abort, `late` says how it ends. */
+export type Attempt = Ended & { interrupted: boolean; cost: Partial<Spend>; late?: Promise<Ended> };
+
+export interface Hooks {
+  signal: AbortSignal;
+  spend: (cost: Cost) => void;
+}
+
+/** Says how long ago it was started. It takes the larger of two clocks: one stops when a machine sleeps, and one can be set back. */
+export function stopwatch(): () => number {
+  const [wall, steady] = [Date.now(), performance.now()];
+  return () => Math.max(Date.now() - wall, performance.now() - steady);
+}
+
+export function parseCost(cost: unknown): Partial<Spend> {
+  return parse(
+    costSchema,
+    cost,
+    'cost',
+    (problem) => new HoldpointError('invalid-value', `${problem}. Costs are whole numbers.`),
+  );
+}
+
+export function storable(
+  value: unknown,
+): { result: Json; problem?: undefined } | { result?: undefined; problem: string } {
+  try {
+    return { result: exact(value, 'result') };
+  } catch (error) {
+    return { problem: messageOf(error) };
+  }
+}
+
+/** Calls `run` at once, and aborts it after `timeout` or when `interrupt` fires. */
+export async function attempt(
+  timeout: number,
+  interrupt: AbortSignal,
+  run: (hooks: Hooks) => unknown,
+): Promise<Attempt> {
+  const controller = new AbortController();
+  const elapsed = stopwatch();
+  const cost: Partial<Spend> = {};
+  const timers: NodeJS.Timeout[] = [];
+  let interrupted = false;
+  let giveUp: () => void;
+  const givenUp = new Promise<undefined>((resolve) => (giveUp = () => resolve(undefined)));
+
+  function abort(reason: string) {
+    if (controller.signal.aborted) return;
+    controller.abort(new Error(reason));
+    timers.push(setTimeout(giveUp, GRACE));
+  }
+  function onInterrupt() {
+    interrupted = !controller.signal.aborted;
+    abort('The attempt was interrupted.');
+  }
+  timers.push(setTimeout(abort, Math.min(timeout, LONGEST_TIMER), 'The attempt timed out.'));
+  interrupt.addEventListener('abort', onInterrupt);
+
+  const running = (async (): Promise<Ended> => {
+    try {
+      return {
+        returned: true,
+        value: await run({ signal: controller.signal, spend: (more) => addSpend(cost, parseCost(more)) }),
+      };
+    } catch (error) {
+      return { returned: false, error };
+    }
+  })();
+  const ended = await Promise.race([running, givenUp]);
+  for (const timer of timers) clearTimeout(timer);
+  interrupt.removeEventListener('abort', onInterrupt);
+
+  const about = { interrupted, cost: { ...cost, time: Math.round(elapsed()) } };
+  return ended ? { ...ended, ...about } : { returned: false, error: controller.signal.reason, late: running, ...about };
+}

@@ -1,0 +1,54 @@
+import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
+import type { Call, Reply } from '../protocol/calls';
+import { NOTICE_SIGNAL, NOTICE_WORKFLOW, TASK_WORKFLOW, WAKE_SIGNAL } from '../protocol/names';
+import type { Letter } from '../store/records';
+import type { Host } from './runtime';
+import { transact } from './transact';
+
+const BATCH = 200;
+
+function post({ workflow }: Client, { task, taskQueue, run }: Host, letter: Letter): Promise<unknown> {
+  switch (letter.kind) {
+    case 'wake':
+      return workflow.getHandle(letter.task).signal(WAKE_SIGNAL);
+    case 'command':
+      return workflow.getHandle(letter.task).signal(letter.name, letter.payload);
+    case 'start':
+      // Not a Temporal child workflow: it must outlive its parent's resets and restores, and the store ties the two.
+      return workflow.start(TASK_WORKFLOW, {
+        workflowId: letter.task,
+        taskQueue,
+        args: [{ agent: letter.agent, existing: {} }],
+      });
+    case 'notice': {
+      const workflowId = `holdpoint-notice/${letter.notice.subject}`;
+      return workflow.signalWithStart(NOTICE_WORKFLOW, {
+        workflowId,
+        taskQueue,
+        signal: NOTICE_SIGNAL,
+        signalArgs: [letter.notice],
+      });
+    }
+    case 'cancel':
+      // Temporal shows a workflow as cancelled only if that was requested.
+      return workflow.getHandle(task, run).cancel();
+  }
+}
+
+/** Hands the task's outbox to Temporal, in order and at least once. */
+export async function deliver(host: Host, call: Call<'deliver'>, client: Client): Promise<Reply> {
+  const { store } = host.runtime;
+  const task = store.id === call.known?.store ? await store.read((db) => db.tasks.get(host.task)) : undefined;
+  const letters = task?.run === host.run ? task.outbox.slice(0, BATCH) : [];
+  for (const letter of letters) {
+    await post(client, host, letter).catch((error: unknown) => {
+      if (!(error instanceof WorkflowNotFoundError || error instanceof WorkflowExecutionAlreadyStartedError))
+        throw error;
+    });
+  }
+  const sent = new Set(letters.map(({ n }) => n));
+  const { reply } = await transact(host, call, (turn) => {
+    turn.task.outbox = turn.task.outbox.filter(({ n }) => !sent.has(n));
+  });
+  return reply;
+}

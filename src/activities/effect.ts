@@ -1,0 +1,164 @@
+import { NotApplied } from '../agent/errors';
+import type { Effect } from '../agent/tool';
+import type { PendingStep } from '../protocol/checkpoint';
+import { digest } from '../protocol/digest';
+import { messageOf } from '../protocol/errors';
+import { iso } from '../protocol/time';
+import type { EffectRecord } from '../store/records';
+import { isApproved } from './approvals';
+import { attempt, storable, type Attempt, type Ended } from './attempt';
+import { affords, charge, refund } from './budgets';
+import { awaitLedger, completeFromLedger, holdInDoubt, readEntry, saveEntry } from './doubts';
+import { land, takeOff, cancelUnmade } from './flights';
+import { abandon, answerYes, claim, courseOf, release } from './ledger';
+import { admitLookup } from './lookup';
+import { complete, giveUp, scheduleRetry } from './outcomes';
+import { noteFailure, reserve, toolContext, type Call } from './step';
+import type { Turn } from './turn';
+import type { Job } from './work';
+
+/** What one attempt knows of its own outcome. */
+type Report = ({ applied: true } & ReturnType<typeof storable>) | { applied: false } | { applied: 'unknown' };
+
+function reportOf(ended: Ended): Report {
+  if (ended.returned) return { applied: true, ...storable(ended.value) };
+  return { applied: ended.error instanceof NotApplied ? false : 'unknown' };
+}
+
+/** Writes an attempt's report in the ledger. Any attempt may, however late and from whichever run. */
+async function enter(turn: Turn, claimed: EffectRecord, report: Report): Promise<EffectRecord> {
+  const n = claimed.claims;
+  const stored = await readEntry(turn, claimed);
+  // A store that failed over may have lost the claim, and this attempt is then the only witness.
+  const entry = stored && stored.claims >= n ? stored : structuredClone(claimed);
+  if (report.applied === true)
+    answerYes(entry, { at: turn.now, source: 'call', claim: n, result: report.result, problem: report.problem });
+  else if (report.applied === false) release(entry, n);
+  else abandon(entry, n);
+  saveEntry(turn, entry);
+  return entry;
+}
+
+async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, report: Report): Promise<void> {
+  await enter(turn, claimed, report);
+  const step = turn.head.status === 'running' || turn.head.status === 'draining' ? turn.step(name) : undefined;
+  if (step) step.doubt = true;
+  if (report.applied === 'unknown') return;
+  turn.audit({ type: 'evidence', step: name, key: claimed.key, claim: claimed.claims, applied: report.applied });
+}
+
+function record(
+  turn: Turn,
+  step: PendingStep,
+  { code, cost }: Call<Effect>,
+  entry: EffectRecord,
+  tried: Attempt,
+): void {
+  const result = entry.applied?.result;
+  if (entry.applied) refund(turn, step, tried.cost);
+  charge(turn, tried.cost);
+  if (result !== undefined)
+    return complete(turn, step, { outcome: 'done', result }, { cost: { ...cost, ...tried.cost } });
+  if (tried.returned || entry.applied) return holdInDoubt(turn, step, entry);
+
+  const error = messageOf(tried.error);
+  noteFailure(turn, step, tried, error, tried.error instanceof NotApplied ? 'failed' : 'unknown');
+  if (entry.open.length > 0 && !code.recover) return holdInDoubt(turn, step, entry);
+  const again = tried.interrupted || scheduleRetry(turn, step, code.retry, tried.error);
+  if (entry.open.length > 0) {
+    // Out of attempts, a lookup may still answer. If nothing can, the next admit asks a person.
+    if (!again) step.attempts = Math.max(step.attempts, code.retry.attempts);
+    return awaitLedger(turn, step, entry);
+  }
+  delete step.doubt;
+  refund(turn, step);
+  if (!again) giveUp(turn, step, error);
+}
+
+function admitAttempt(turn: Turn, call: Call<Effect>, entry: EffectRecord): Job | undefined {
+  const { step: admitted, code, input } = call;
+  const recovering = entry.open.length > 0;
+  if (!recovering && admitted.attempts >= code.retry.attempts) {
+    return void giveUp(turn, admitted, admitted.error ?? 'It is out of attempts.');
+  }
+  if (!affords(turn, admitted.reserved ? {} : call.cost, admitted)) return undefined;
+  if (!(recovering && admitted.claimed) && !isApproved(turn, admitted, code, input)) return undefined;
+
+  const { n } = claim(entry, turn.host.task, code, turn.now);
+  const { name, tool } = admitted;
+  admitted.claimed = true;
+  reserve(turn, call);
+  saveEntry(turn, entry);
+  takeOff(turn, { step: name, claim: n, recovers: code.recover !== undefined });
+  turn.audit({ type: 'claimed', step: name, tool, key: entry.key, claim: n, fingerprint: entry.fingerprint });
+
+  return async (context) => {
+    const { host, elapsed } = context;
+    // Rule 1: a worker that stalled after its claim must not act on it. No await may come between this and `run`.
+    const left = code.timeout - elapsed();
+    if (left <= 0 || host.abandon.aborted) {
+      return async (turn) => {
+        await cancelUnmade(turn);
+        await enterEvidence(turn, name, entry, { applied: false });
+        const step = left <= 0 && turn.head.status === 'running' && turn.step(name);
+        // Counted, or a timeout shorter than the store's commit would go round for ever.
+        if (step)
+          Object.assign(step, { attempts: step.attempts + 1, error: 'Its timeout passed before it could start.' });
+      };
+    }
+    // An effect is left to finish when Temporal merely stops waiting: its result is worth more than its silence.
+    const tried = await attempt(left, host.interrupt, (hooks) =>
+      code.run(input, { ...toolContext(admitted, context, hooks), idempotencyKey: entry.key }),
+    );
+    const report = reportOf(tried);
+    if (tried.late) {
+      context.recordLate(tried.late.then(reportOf).then((late) => (turn) => enterEvidence(turn, name, entry, late)));
+    }
+
+    return async (turn, unbilled) => {
+      const step = (await land(turn, name)) && turn.step(name);
+      if (step) return record(turn, step, call, await enter(turn, entry, report), tried);
+      charge(turn, unbilled(tried.cost));
+      await enterEvidence(turn, name, entry, report);
+    };
+  };
+}
+
+export async function admitEffect(turn: Turn, call: Call<Effect>): Promise<Job | undefined> {
+  const { step, code } = call;
+  const { key = '', name, tool, businessKey } = step;
+  const fingerprint = digest(step.input);
+  const found = await readEntry(turn, step);
+  const course = courseOf(found, fingerprint, code, turn.now, step.attempts < code.retry.attempts);
+  const entry = found ?? {
+    key,
+    task: turn.host.task,
+    step: name,
+    tool,
+    businessKey,
+    fingerprint,
+    claims: 0,
+    open: [],
+    evidence: [],
+    waiters: [],
+  };
+  switch (course.do) {
+    case 'claim':
+      return admitAttempt(turn, call, entry);
+    case 'lookup':
+      return admitLookup(turn, call, entry);
+    case 'replay':
+      return void completeFromLedger(turn, step, entry);
+    case 'wait':
+      step.retryAt = iso(course.until);
+      return void awaitLedger(turn, step, entry);
+    case 'ask':
+      return void holdInDoubt(turn, step, entry);
+    case 'conflict':
+      return void giveUp(
+        turn,
+        step,
+        `Its key was claimed by task ${entry.task} with another input. A key names one call for good.`,
+      );
+  }
+}

@@ -1,0 +1,56 @@
+import type { Refusal } from '../protocol/errors';
+import { iso } from '../protocol/time';
+import type { Flight, MemberRecord } from '../store/records';
+import type { Turn } from './turn';
+
+async function updateMember(turn: Turn, fleet: string, update: (member: MemberRecord) => void): Promise<void> {
+  const member = await turn.db.members.get(fleet, turn.host.task);
+  if (!member) return;
+  update(member);
+  turn.db.members.put(member);
+}
+
+/** Gives the task a hold for each closed fleet hold that covers it, and no other. */
+export async function followFleets(turn: Turn): Promise<void> {
+  const { fleets } = turn.around;
+  const holds = turn.holds('fleet');
+  for (const hold of holds.filter(({ id }) => !fleets.some((fleet) => fleet.id === id))) {
+    turn.lift(hold);
+    await updateMember(turn, hold.id, (member) => {
+      Object.assign(member, { liftedAt: turn.now, validated: turn.verified !== undefined, refusal: undefined });
+    });
+  }
+  for (const { id, name, by, reason, abortAt } of fleets.filter(({ id }) => !holds.some((hold) => hold.id === id))) {
+    if (turn.task.ending && turn.task.flights.length === 0) return;
+    turn.hold(
+      { kind: 'fleet', id, name, by, reason, abortAt: abortAt === undefined ? undefined : iso(abortAt) },
+      { by },
+    );
+    const drained = turn.task.flights.map(({ step, at }) => ({ step, tool: turn.step(step)?.tool, started: at }));
+    turn.db.members.put({ fleet: id, task: turn.host.task, heldAt: turn.now, drained });
+  }
+}
+
+export async function noteLanded(turn: Turn, flight: Flight): Promise<void> {
+  for (const { id } of turn.holds('fleet')) {
+    await updateMember(turn, id, ({ drained }) => {
+      for (const call of drained) if (call.step === flight.step) call.ended ??= turn.now;
+    });
+  }
+}
+
+export async function noteSealed(turn: Turn): Promise<void> {
+  for (const { id } of turn.around.fleets) {
+    await updateMember(turn, id, (member) => {
+      member.sealedAt ??= turn.now;
+      member.pending ??= turn.head.pending.map(({ name }) => name);
+    });
+  }
+}
+
+export async function noteRefused(turn: Turn, { code, message }: Refusal): Promise<void> {
+  for (const { id } of turn.holds('fleet')) {
+    if (turn.around.fleets.some((fleet) => fleet.id === id)) continue;
+    await updateMember(turn, id, (member) => (member.refusal = { code, message }));
+  }
+}

@@ -1,0 +1,113 @@
+import type { Call, Reply } from '../protocol/calls';
+import { startSchema, type Start } from '../protocol/commands';
+import { digest } from '../protocol/digest';
+import { HoldpointError, Refusal } from '../protocol/errors';
+import { exact, type Json } from '../protocol/json';
+import { LIMITS } from '../protocol/limits';
+import { parse } from '../protocol/parse';
+import { hasEnded } from '../protocol/status';
+import type { TaskRecord } from '../store/records';
+import type { Db } from '../store/store';
+import { declineIfServed } from './adopt';
+import { descendantsOf } from './children';
+import { begin, newTask } from './create';
+import { reapLost } from './flights';
+import { holdFailure } from './outcomes';
+import type { Host } from './runtime';
+import { transact } from './transact';
+import type { Turn } from './turn';
+import { tryVerify } from './verify';
+
+const invalid = (problem: string) =>
+  new Refusal('invalid-input', `${problem}. No task was created: correct it and start again.`);
+
+function parseStart(text: string): Start & { input: Json } {
+  const start = parse(startSchema, JSON.parse(text), 'argument', (problem) =>
+    invalid(`${problem}. The workflow takes {"agent": "name", "input": …}`),
+  );
+  try {
+    return { ...start, input: exact(start.input, 'input', LIMITS.payload) };
+  } catch (error) {
+    throw error instanceof HoldpointError ? new Refusal('invalid-input', error.message) : error;
+  }
+}
+
+async function create(host: Host, db: Db, start: Start): Promise<TaskRecord> {
+  const agent = host.runtime.agents.get(start.agent);
+  // In a rolling deploy, the input is more likely written for the newest code.
+  await declineIfServed(host, db, start.agent, (agent?.version ?? 0) + 1);
+  if (agent) {
+    parse(agent.input, structuredClone(start.input), 'input', (problem) =>
+      invalid(`The input does not fit agent ${agent.name}: ${problem}`),
+    );
+  }
+  return newTask(host.task, host.taskQueue, start, agent, db.now);
+}
+
+/** The store has records that this run's history lacks: the workflow was reset, or started again. */
+async function takeOver(turn: Turn, start: Start): Promise<void> {
+  const deposit = start.existing?.deposit && (await turn.db.deposits.get(start.existing.deposit));
+  await tryVerify(turn, deposit ? deposit.checkpoint : undefined);
+  const { task, head, host } = turn;
+  task.epochRun = host.run;
+  // A checkpoint that failed must stay as it is, to be repaired. Its hold is added all the same.
+  if (head.status !== 'paused' || turn.verified) head.epoch++;
+  turn.audit({ type: 'restored', epoch: head.epoch }, { by: start.by });
+  const reason =
+    'The task was reset or restored, and rebuilt from the store. Check it, then resume it by naming its seal.';
+  turn.hold({ kind: 'operator', restored: true, by: start.by, reason });
+  for (const { head: child } of await descendantsOf(turn))
+    turn.send({ kind: 'start', task: child.task, agent: child.agent.name });
+}
+
+async function own(
+  turn: Turn,
+  { continues, dispatch, flying }: Call<'open'>,
+  start: Start & { input: Json },
+): Promise<void> {
+  const { task, head, host } = turn;
+  if (!start.existing && task.fingerprint !== digest([start.agent, start.input])) {
+    const problem = `Task ${host.task} already exists with another agent or input`;
+    throw new Refusal('task-conflict', `${problem}. An id names one job for good: choose a new one.`);
+  }
+  if (task.audit.entries === 0) {
+    begin(turn, start.input);
+    const served = [...host.runtime.agents.keys()].join(', ');
+    const problem = `unknown-agent: no worker on task queue ${host.taskQueue} serves agent ${start.agent} (this one has: ${served})`;
+    if (!turn.agent) holdFailure(turn, undefined, `${problem}. Start one that does and resume the task, or cancel it.`);
+  }
+  const previous = task.run;
+  if (previous === host.run) return;
+  Object.assign(task, { run: host.run, taskQueue: host.taskQueue, epochRun: task.epochRun ?? host.run });
+  if (previous !== undefined && previous !== continues && !hasEnded(head.status)) await takeOver(turn, start);
+  // Nothing that another run dispatched is awaited now, whatever its number.
+  for (const flight of task.flights) flight.dispatch = -1;
+  task.fence = { dispatch, flying };
+  await reapLost(turn);
+}
+
+/** Makes this run the task's owner, creating the task if it is new. */
+export async function open(host: Host, call: Call<'open'>, searchable: boolean): Promise<Reply> {
+  const { heartbeat, private: hidden } = host.runtime;
+  try {
+    const start = parseStart(call.start);
+    const options = { anyRun: true, create: start.existing ? undefined : (db: Db) => create(host, db, start) };
+    const { reply, value: fingerprint } = await transact(
+      host,
+      call,
+      (turn) => own(turn, call, start).then(() => turn.task.fingerprint),
+      options,
+    );
+    if (reply.kind === 'done') reply.view.settings = { fingerprint, heartbeat, searchable, private: hidden };
+    return reply;
+  } catch (error) {
+    if (!(error instanceof Refusal) || !['invalid-input', 'task-conflict'].includes(error.code)) throw error;
+    const { code, message } = error;
+    return {
+      kind: 'refused',
+      code,
+      message,
+      headline: hidden ? `The start was refused (${code}). See the details.` : message,
+    };
+  }
+}

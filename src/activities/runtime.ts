@@ -1,0 +1,67 @@
+import { LRUCache } from 'lru-cache';
+import type { Agent } from '../agent/agent';
+import type { AuditEntry } from '../protocol/audit';
+import type { Reply } from '../protocol/calls';
+import type { Notifier } from '../protocol/notice';
+import type { Log } from '../store/log';
+import type { TaskRecord } from '../store/records';
+import type { Store } from '../store/store';
+
+const CACHED_LOG_BYTES = 128 * 1024 * 1024;
+
+export interface RuntimeOptions {
+  /** This worker's id in the store. */
+  id: string;
+  store: Store;
+  agents: ReadonlyMap<string, Agent>;
+  notifiers: readonly Notifier[];
+  heartbeat: number;
+  /** A codec is set. */
+  private: boolean;
+  /** Hears of what each transaction added to a task's trail, once it has committed. */
+  observe?: (task: TaskRecord, entries: AuditEntry[]) => void;
+}
+
+/** What all the activities of one worker share. */
+export interface Runtime extends RuntimeOptions {
+  logs: LRUCache<string, Log>;
+  /** The last transaction queued for each lock. */
+  queues: Map<string, Promise<unknown>>;
+  closed: boolean;
+}
+
+export function createRuntime(options: RuntimeOptions): Runtime {
+  const logs = new LRUCache<string, Log>({
+    max: 10_000,
+    maxSize: CACHED_LOG_BYTES,
+    sizeCalculation: (log) => log.bytes,
+  });
+  return { ...options, logs, queues: new Map(), closed: false };
+}
+
+/** One execution of an activity. This is all that the rules know of Temporal. */
+export interface Host {
+  runtime: Runtime;
+  task: string;
+  run: string;
+  taskQueue: string;
+  /** Unique to this execution. */
+  id: string;
+  /** Fires when a pause's deadline passes. */
+  interrupt: AbortSignal;
+  /** Fires when Temporal no longer waits for this execution, and on an interrupt. */
+  abandon: AbortSignal;
+  /** Whether to start nothing more: the execution was abandoned, or the worker is shutting down. */
+  stopping(): boolean;
+  /** Has the task's workflow look at the store. */
+  wake(): Promise<void>;
+  /** Logs with the task's ids. The message must carry no user's text. */
+  warn(message: string): void;
+}
+
+/** Rolls the transaction back and answers the workflow with `reply`. */
+export class Detour extends Error {
+  constructor(readonly reply: Reply) {
+    super(reply.kind);
+  }
+}

@@ -1,0 +1,120 @@
+import type { Agent } from '../agent/agent';
+import { chainHash, type Actor, type AuditEntry, type AuditEvent } from '../protocol/audit';
+import type { Call } from '../protocol/calls';
+import type { Head, Hold, PendingStep } from '../protocol/checkpoint';
+import { shortId } from '../protocol/digest';
+import type { Change } from '../protocol/inventory';
+import type { TaskEvent } from '../protocol/notice';
+import { iso } from '../protocol/time';
+import { Log } from '../store/log';
+import type { BudgetRecord, FleetRecord, Letter, TaskRecord } from '../store/records';
+import type { Db } from '../store/store';
+import type { Host } from './runtime';
+
+/** What bears on a task from outside it. */
+export interface Surroundings {
+  /** The closed fleet holds and the shared budgets that cover it. */
+  fleets: FleetRecord[];
+  budgets: BudgetRecord[];
+  ancestors: TaskRecord[];
+}
+
+type Undated<H> = H extends Hold ? Omit<H, 'since'> : never;
+
+/** One transaction on one task, which is locked while it lasts. All that it does commits together, or not at all. */
+export class Turn {
+  readonly entries: AuditEntry[] = [];
+  /** Set by `verify` alone: the state that the stored checkpoint was found to have. */
+  verified?: string;
+  /** Whether to seal if it is due, and whether this turn has tried. */
+  sealing: 'allowed' | 'forbidden' | 'tried' = 'allowed';
+
+  constructor(
+    readonly host: Host,
+    readonly call: Call,
+    readonly db: Db,
+    readonly task: TaskRecord,
+    public log: Log,
+    readonly around: Surroundings,
+  ) {}
+
+  get head(): Head {
+    return this.task.head;
+  }
+
+  get now(): number {
+    return this.db.now;
+  }
+
+  get id(): { namespace: string; task: string } {
+    return { namespace: this.host.runtime.store.namespace, task: this.host.task };
+  }
+
+  /** This worker's code for the task's agent, of whatever version. */
+  get agent(): Agent | undefined {
+    return this.host.runtime.agents.get(this.head.agent.name);
+  }
+
+  step(name: string | undefined): PendingStep | undefined {
+    return this.head.pending.find((step) => step.name === name);
+  }
+
+  audit(event: AuditEvent, actor: Actor = {}): void {
+    const { entries, hash: previous } = this.task.audit;
+    const entry = { task: this.host.task, n: entries + 1, at: iso(this.now), ...actor, ...structuredClone(event) };
+    const chained = { ...entry, hash: chainHash(previous, entry) };
+    this.task.audit = { entries: chained.n, hash: chained.hash };
+    this.entries.push(chained);
+    this.db.audit.put(chained);
+  }
+
+  change(change: Change): void {
+    const n = this.task.changes++;
+    if (change.replace) {
+      this.task.base = n;
+      this.log = new Log(n);
+    }
+    this.log.add(change);
+    this.db.changes.put({ task: this.host.task, n, change });
+  }
+
+  send(letter: Letter): void {
+    const { outbox, revision } = this.task;
+    outbox.push({ ...letter, n: `${revision}.${outbox.length}` });
+  }
+
+  wake(task: string): void {
+    this.send({ kind: 'wake', task });
+  }
+
+  notify(about: string, event: TaskEvent): void {
+    if (this.host.runtime.notifiers.length === 0) return;
+    const subject = shortId('subject', this.id, about);
+    const id = shortId('notice', subject, event.type, this.task.revision);
+    const notice = {
+      id,
+      subject,
+      at: iso(this.now),
+      ...this.id,
+      agent: this.head.agent.name,
+      ...structuredClone(event),
+    };
+    this.send({ kind: 'notice', notice });
+  }
+
+  hold(undated: Undated<Hold>, actor?: Actor): void {
+    const hold = { ...undated, since: iso(this.now) };
+    this.head.holds.push(hold);
+    this.audit({ type: 'held', hold }, actor);
+  }
+
+  lift(hold: Hold, actor?: Actor): void {
+    this.head.holds = this.head.holds.filter((other) => other !== hold);
+    this.audit({ type: 'lifted', hold }, actor);
+  }
+
+  /** The task's own holds of one kind, not those that it shows for its children. */
+  holds<Kind extends Hold['kind']>(kind: Kind): Extract<Hold, { kind: Kind }>[] {
+    return this.head.holds.filter((hold): hold is Extract<Hold, { kind: Kind }> => hold.kind === kind && !hold.task);
+  }
+}

@@ -1,0 +1,100 @@
+import type { Next, View } from '../protocol/calls';
+import type { PendingStep } from '../protocol/checkpoint';
+import { sizeOf } from '../protocol/json';
+import { LIMITS } from '../protocol/limits';
+import { hasEnded } from '../protocol/status';
+import { isDue } from '../protocol/time';
+import type { TaskRecord } from '../store/records';
+import { shownHolds } from '../store/tasks';
+import { excerptOf, fitPending, needsWhole } from './excerpt';
+import { reminders } from './notices';
+import { unheldSteps } from './settle';
+import type { Turn } from './turn';
+
+const HOLDS_ROOM = 300 * 1024;
+
+const inFlight = (task: TaskRecord) => new Set(task.flights.map(({ step }) => step));
+
+export function readySteps(task: TaskRecord, now: number): PendingStep[] {
+  const flying = inFlight(task);
+  return unheldSteps(task).filter(({ name, child, retryAt }) => !flying.has(name) && !child && isDue(retryAt, now));
+}
+
+export function isPlanDue({ head, flights }: TaskRecord, now: number): boolean {
+  const waiting = head.wait !== undefined && !(head.wait.until && isDue(head.wait.until, now));
+  return head.pending.length === 0 && flights.length === 0 && !waiting && isDue(head.planning?.retryAt, now);
+}
+
+/** Call before a turn changes the task. What it returns notes which pending steps the turn changed. */
+export function stampSteps(task: TaskRecord): () => void {
+  const flew = inFlight(task);
+  const before = new Map(
+    task.head.pending.map((step, index) => [
+      step.name,
+      { stamp: task.stamps[index], text: flew.has(step.name) || JSON.stringify(step) },
+    ]),
+  );
+  return () => {
+    // A step in flight is left until it lands, or every sibling's view would carry its input again.
+    const flying = inFlight(task);
+    task.stamps = task.head.pending.map((step) => {
+      const was = before.get(step.name);
+      return (flying.has(step.name) || was?.text === JSON.stringify(step) ? was?.stamp : undefined) ?? task.revision;
+    });
+  };
+}
+
+function nextOf(task: TaskRecord, now: number): Next {
+  const { head } = task;
+  const running = head.status === 'running';
+  const times = (values: (string | undefined)[]) => values.flatMap((time) => (time ? [Date.parse(time)] : []));
+  const holds = hasEnded(head.status) || task.refusal ? [] : head.holds.filter((hold) => !hold.task);
+  const aborts =
+    task.flights.length > 0 ? times(holds.map((hold) => ('abortAt' in hold ? hold.abortAt : undefined))) : [];
+  const retries = running
+    ? times([head.wait?.until, head.planning?.retryAt, ...head.pending.map(({ retryAt }) => retryAt)])
+    : [];
+  const at = Math.min(
+    ...[...aborts, ...retries].filter((time) => time > now),
+    ...times(
+      holds.map((hold) =>
+        hold.kind === 'approval' ? hold.expiresAt : hold.kind === 'budget' ? hold.until : undefined,
+      ),
+    ),
+    ...(task.refusal ? [] : reminders(task).map((reminder) => reminder.at)),
+  );
+  return {
+    steps: running
+      ? readySteps(task, now)
+          .slice(0, 2 * LIMITS.inFlight)
+          .map(({ name }) => name)
+      : [],
+    plan: (running && isPlanDue(task, now)) || undefined,
+    deliver: task.outbox.length > 0 || undefined,
+    abort: aborts.some((time) => time <= now) || undefined,
+    wake: at === Infinity ? undefined : { at, in: Math.max(at - now, 0) },
+  };
+}
+
+/** What the workflow needs to know after a turn. */
+export function viewOf({ task, log, call, host, now }: Turn): View {
+  const { pending, ...head } = task.head;
+  const since = call.kind === 'open' ? undefined : call.known;
+  const added = since && log.since(since.changes);
+  const changes = added && !needsWhole(added) ? added : undefined;
+  let room = HOLDS_ROOM;
+  const holds = shownHolds(task).filter((hold) => (room -= sizeOf(hold)) >= 0);
+  return {
+    known: { store: host.runtime.store.id, revision: task.revision, changes: task.changes, seal: head.seal },
+    whole: !changes || undefined,
+    head: { ...head, holds },
+    moreHolds: room < 0 || undefined,
+    pending: fitPending(
+      since && changes ? pending.filter((_, index) => (task.stamps[index] ?? Infinity) > since.revision) : pending,
+    ),
+    finished: changes?.flatMap((change) => change.completed?.name ?? []) ?? [],
+    excerpt: excerptOf(log.inventory, changes),
+    next: nextOf(task, now),
+    refusal: task.refusal,
+  };
+}

@@ -1,0 +1,113 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { toolOf } from '../agent/agent';
+import type { Spend } from '../protocol/budget';
+import type { Call, Reply } from '../protocol/calls';
+import { agentFor } from './adopt';
+import { stopwatch } from './attempt';
+import { cancelUnmade, isAwaited } from './flights';
+import { admitPlan } from './plan';
+import { Detour, type Host } from './runtime';
+import { isStopped, reconcile } from './settle';
+import { admitStep } from './step';
+import { transact } from './transact';
+import type { Turn } from './turn';
+import { isPlanDue, readySteps } from './view';
+
+/** How many jobs one activity does before it reports to the workflow. */
+const CHAIN = 50;
+
+/** Records how a job went. `unbilled` gives what is left to charge of a cost, should its flight be gone: an earlier try may have committed. */
+export type Landing = (turn: Turn, unbilled: (cost: Partial<Spend>) => Partial<Spend>) => Promise<void>;
+
+export interface JobContext {
+  host: Host;
+  /** An upper bound on the time since the job was admitted. */
+  elapsed: () => number;
+  /** Takes a turn now, waiting out a store outage. */
+  save: (work: (turn: Turn) => void) => Promise<void>;
+  /** Records an outcome that came after the activity had reported. */
+  recordLate: (landing: Promise<Landing>) => void;
+}
+
+/** A call of the user's code that has been admitted. It runs outside any transaction. */
+export type Job = (context: JobContext) => Promise<Landing>;
+
+/** Waits out a store outage. The workflow is woken so that it meets the outage too, and shows it. */
+async function persist<T>(host: Host, keepTrying: () => boolean, action: (again: boolean) => Promise<T>): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await action(failures > 0);
+    } catch (error) {
+      if (error instanceof Detour || host.runtime.closed || !keepTrying()) throw error;
+      if (failures === 0) {
+        host.warn('The store did not take a write. Trying again until it does.');
+        void host.wake();
+      }
+      await sleep(Math.min(50 * 2 ** failures, 2000));
+    }
+  }
+}
+
+/** The gate. Nothing of the user's runs unless this gives a job. */
+async function admit(turn: Turn, wanted: { step?: string } | 'quick'): Promise<Job | undefined> {
+  const { task, host, call } = turn;
+  if (task.run !== host.run) return undefined;
+  await cancelUnmade(turn);
+  if (!isAwaited(task, call.dispatch) || turn.head.status !== 'running') return undefined;
+  await reconcile(turn);
+  if (isStopped(task)) return undefined;
+
+  const [only, ...others] = turn.head.pending;
+  if (wanted === 'quick') {
+    const tool = only && turn.agent && toolOf(turn.agent, only.tool);
+    const quick = only ? others.length === 0 && tool?.kind === 'tool' && tool.cheap : task.quickPlan;
+    if (!quick || turn.agent?.version !== turn.head.agent.version) return undefined;
+  }
+  const name = wanted === 'quick' ? only?.name : wanted.step;
+  const step = readySteps(task, turn.now).find((ready) => ready.name === name);
+  if (name === undefined ? !isPlanDue(task, turn.now) : !step) return undefined;
+  const agent = await agentFor(turn);
+  return agent && (step ? admitStep(turn, agent, step) : admitPlan(turn, agent));
+}
+
+/**
+ * Admits, runs and records one step or planning call. The transaction that records it also admits what comes next,
+ * if that is a quick plan or a cheap tool, so that a step costs one round trip to Temporal and not two.
+ */
+export async function work(host: Host, call: Call<'step' | 'plan'>): Promise<Reply> {
+  const take = <T>(keepTrying: () => boolean, action: (turn: Turn, again: boolean) => T | Promise<T>) =>
+    persist(host, keepTrying, async (again) => {
+      const elapsed = stopwatch();
+      return { ...(await transact(host, call, (turn) => action(turn, again), { anyRun: true })), elapsed };
+    });
+  const always = () => true;
+  const billing = (again: boolean) => (cost: Partial<Spend>) => (again ? {} : cost);
+
+  function recordLate(late: Promise<Landing>) {
+    late
+      .then((landing) => take(always, (turn, again) => landing(turn, billing(again))))
+      .then(() => host.wake())
+      .catch(() => host.warn('A late outcome could not be recorded.'));
+  }
+  const save = async (change: (turn: Turn) => void) => void (await take(() => !host.abandon.aborted, change));
+
+  const wanted = { step: call.kind === 'step' ? call.step : undefined };
+  let turned = await take(
+    () => !host.stopping(),
+    (turn) => admit(turn, wanted),
+  );
+  for (let jobs = 1; turned.value; jobs++) {
+    const landing = await turned.value({ host, elapsed: turned.elapsed, save, recordLate });
+    let givenUp = false;
+    turned = await take(always, async (turn, again) => {
+      givenUp = turn.task.run !== host.run || !isAwaited(turn.task, call.dispatch);
+      await landing(turn, billing(again));
+      if (!host.stopping() && jobs < CHAIN) return admit(turn, 'quick');
+      await cancelUnmade(turn);
+      return undefined;
+    });
+    // The workflow will not hear this activity's reply, and what was recorded may lift a hold.
+    if (givenUp || host.abandon.aborted) await host.wake();
+  }
+  return turned.reply;
+}

@@ -1,0 +1,72 @@
+import type { CompletedStep, Inventory } from '../protocol/checkpoint';
+import { HoldpointError } from '../protocol/errors';
+import { parse } from '../protocol/parse';
+import type { Agent } from './agent';
+import type { PlanContext } from './plan';
+
+/** A read-only object that looks its entries up when asked, so that a plan's context costs the same at any length. */
+function lookUp<Value>(names: () => Iterable<string>, find: (name: string) => Value | undefined) {
+  const get = (name: string | symbol) => (typeof name === 'string' ? find(name) : undefined);
+  const refuse = () => {
+    throw new TypeError("A plan's context is read-only. Return the change in the decision.");
+  };
+  return new Proxy<Record<string, Value | undefined>>(
+    {},
+    {
+      get: (_, name) => get(name),
+      has: (_, name) => get(name) !== undefined,
+      ownKeys: () => [...names()].filter((name) => find(name) !== undefined),
+      getOwnPropertyDescriptor: (_, name) => {
+        const value = get(name);
+        return value === undefined ? undefined : { value, enumerable: true, configurable: true };
+      },
+      set: refuse,
+      defineProperty: refuse,
+      deleteProperty: refuse,
+    },
+  );
+}
+
+function entriesOf<Value>(entries: Record<string, Value>) {
+  const find = (name: string) => (Object.hasOwn(entries, name) ? entries[name] : undefined);
+  return lookUp(() => Object.keys(entries), find);
+}
+
+export interface Facts extends Pick<PlanContext, 'task' | 'budget' | 'spent'> {
+  inventory: Inventory;
+  steps: ReadonlyMap<string, CompletedStep>;
+}
+
+/** What a plan sees. Its input, state and results are its own copies; the rest is read-only. */
+export function planContext(agent: Agent, facts: Facts, hooks: Pick<PlanContext, 'spend' | 'signal'>): PlanContext {
+  const { inventory, steps, ...rest } = facts;
+  const names = () => steps.keys();
+  const withOutcome = <Outcome extends CompletedStep['outcome']>(outcome: Outcome) =>
+    lookUp(names, (name) => {
+      const step = steps.get(name);
+      return step?.outcome === outcome ? (step as Extract<CompletedStep, { outcome: Outcome }>) : undefined;
+    });
+  const copies = new Map<string, unknown>();
+  const misfit = (problem: string) =>
+    new HoldpointError('invalid-decision', `The task no longer fits agent ${agent.name}: ${problem}.`);
+  const state = structuredClone(inventory.state);
+  return {
+    ...rest,
+    ...hooks,
+    input: parse(agent.input, structuredClone(inventory.input), 'input', misfit),
+    state: agent.state ? (parse(agent.state.schema, state, 'state', misfit) as PlanContext['state']) : state,
+    tools: agent.tools,
+    results: lookUp(names, (name) => {
+      const step = steps.get(name);
+      if (step?.outcome === 'done' && !copies.has(name)) copies.set(name, structuredClone(step.result));
+      return copies.get(name);
+    }),
+    failed: withOutcome('failed'),
+    rejected: withOutcome('rejected'),
+    completed: lookUp(names, (name) => steps.get(name)),
+    conversation: [...inventory.conversation],
+    artifacts: entriesOf(inventory.artifacts),
+    queues: entriesOf(inventory.queues),
+    messages: [...inventory.messages],
+  };
+}

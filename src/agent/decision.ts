@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import type { PendingStep } from '../protocol/checkpoint';
+import { HoldpointError } from '../protocol/errors';
+import type { Change } from '../protocol/inventory';
+import { exact, isObject, sizeOf, type Json } from '../protocol/json';
+import { LIMITS } from '../protocol/limits';
+import { durationSchema, nameSchema, parse } from '../protocol/parse';
+import type { Agent } from './agent';
+import type { Facts } from './context';
+import { prepare, type TaskId } from './prepare';
+
+const entries = z.custom<Record<string, unknown>>(isObject, 'expected an object');
+const stepSchema = z.strictObject({
+  name: nameSchema,
+  tool: z.string(),
+  input: z.unknown().optional(),
+  onFailure: z.enum(['hold', 'plan']).optional(),
+});
+const decisionSchema = z.strictObject({
+  steps: z
+    .array(z.unknown())
+    .min(1, 'expected at least one step; to do nothing for now, return a wait')
+    .max(LIMITS.batch, `a batch has at most ${LIMITS.batch} steps; return the rest from the next planning call`)
+    .pipe(z.array(stepSchema))
+    .optional(),
+  wait: z
+    .strictObject({
+      for: durationSchema.optional(),
+      until: z
+        .union([z.date(), z.iso.datetime({ offset: true })], 'expected a Date, or an ISO time with its zone')
+        .transform((time) => new Date(time).getTime())
+        .refine((time) => time >= 0 && time < Date.UTC(2200, 0), 'expected a time before the year 2200')
+        .optional(),
+      message: z.boolean().optional(),
+    })
+    .refine((wait) => wait.message === true || (wait.for ?? wait.until) !== undefined, 'give for, until or message')
+    .optional(),
+  done: z.unknown().optional(),
+  fail: z.string().optional(),
+  state: z.unknown().optional(),
+  conversation: z.custom<unknown[]>(Array.isArray, 'expected an array').optional(),
+  artifacts: entries.optional(),
+  queues: entries.optional(),
+  read: z.int().nonnegative().optional(),
+});
+
+/** A plan's decision, checked and ready to be recorded. */
+export type Decided = { change: Change } & (
+  | { next: 'steps'; steps: PendingStep[] }
+  | { next: 'wait'; wait: { for?: number; until?: number; message?: boolean } }
+  | { next: 'done' }
+  | { next: 'fail'; reason: string }
+);
+
+const invalid = (problem: string) => new HoldpointError('invalid-decision', `${problem}.`);
+
+function changeOf(agent: Agent, { inventory }: Facts, decision: z.output<typeof decisionSchema>): Change {
+  const change: Change = {};
+  if (decision.state !== undefined) {
+    change.state = exact(decision.state, 'state');
+    if (agent.state) parse(agent.state.schema, structuredClone(change.state), 'state', invalid);
+  }
+  if (decision.conversation) {
+    const { conversation: before } = inventory;
+    let keep = 0;
+    while (keep < before.length && decision.conversation[keep] === before[keep]) keep++;
+    const append = exact(decision.conversation.slice(keep), `conversation.slice(${keep})`) as Json[];
+    if (append.length || keep < before.length) change.conversation = { keep, append };
+  }
+  for (const part of ['artifacts', 'queues'] as const) {
+    const changed = Object.entries(decision[part] ?? {}).filter(([name, value]) => value !== inventory[part][name]);
+    if (changed.length) change[part] = exact(Object.fromEntries(changed), part) as Record<string, Json>;
+  }
+  if (decision.read) change.read = decision.read;
+  return change;
+}
+
+function stepsOf(agent: Agent, id: TaskId, facts: Facts, asked: z.output<typeof stepSchema>[]): PendingStep[] {
+  const names = new Set<string>();
+  let bytes = 0;
+  return asked.map(({ name, tool, input, onFailure = agent.onFailure }, index) => {
+    if (names.has(name) || facts.steps.has(name)) {
+      throw invalid(
+        `The step name ${name} is already used in this task. Give each step its own name, and look in \`completed\` ` +
+          'to see whether one has ended: its result may be null, or it may have failed or been rejected',
+      );
+    }
+    names.add(name);
+    const step = { name, tool, input: exact(input, `steps[${index}].input`, LIMITS.batchInput) };
+    if ((bytes += sizeOf(step.input)) > LIMITS.batchInput) {
+      throw invalid(`The inputs of one batch are over the limit of ${LIMITS.batchInput} bytes. Return fewer steps`);
+    }
+    const { keys } = prepare(agent, id, step);
+    return { ...step, ...keys, attempts: 0, onFailure: onFailure === 'plan' ? onFailure : undefined };
+  });
+}
+
+/** Checks what a plan returned. Nothing of a decision that fails here is saved. `unread` is how many messages it saw. */
+export function checkDecision(agent: Agent, id: TaskId, facts: Facts, unread: number, returned: unknown): Decided {
+  const decision = parse(decisionSchema, returned, 'decision', invalid);
+  const { steps, wait, fail } = decision;
+  const others = [steps, wait, fail].filter((part) => part !== undefined).length;
+  const done = decision.done !== undefined || (others === 0 && 'done' in decision);
+  if (others + Number(done) !== 1) throw invalid('A decision has exactly one of steps, wait, done and fail');
+  if ((decision.read ?? 0) > unread) throw invalid(`decision.read is more than the ${unread} unread messages`);
+
+  const change = changeOf(agent, facts, decision);
+  if (steps) return { next: 'steps', change, steps: stepsOf(agent, id, facts, steps) };
+  if (wait) return { next: 'wait', change, wait };
+  if (fail !== undefined) return { next: 'fail', change, reason: fail };
+  return { next: 'done', change: { ...change, result: exact(decision.done, 'done') } };
+}

@@ -1,0 +1,31 @@
+import { brand } from '../protocol/errors';
+import { durationSchema, parseDefinition } from '../protocol/parse';
+import type { Duration } from '../protocol/time';
+
+export interface RetryOptions extends ErrorOptions {
+  /** `false` when another attempt cannot help, as with a declined card or a bad API key. */
+  retry?: boolean;
+  /** Try again after this long, as a rate limit asks. It uses up no attempt; a pause interrupts the wait. */
+  retryAfter?: Duration;
+}
+
+/** Throw this from a tool or a plan to say whether and when to try again. */
+export class AttemptError extends Error {
+  readonly retry: boolean;
+  /** In milliseconds. */
+  readonly retryAfter?: number;
+
+  constructor(message: string, options: RetryOptions = {}) {
+    super(message, options);
+    this.retry = options.retry ?? true;
+    this.retryAfter = parseDefinition(durationSchema.optional(), options.retryAfter, 'retryAfter');
+  }
+}
+brand(AttemptError, 'AttemptError');
+
+/**
+ * Throw this from an effect only when it is certain that this attempt changed nothing and never will.
+ * Any other error leaves the outcome unknown.
+ */
+export class NotApplied extends AttemptError {}
+brand(NotApplied, 'NotApplied');

@@ -1,0 +1,96 @@
+import type { Cost, Limits, Spend } from '../protocol/budget';
+import type { CompletedStep, Message } from '../protocol/checkpoint';
+import type { Json } from '../protocol/json';
+import type { Duration } from '../protocol/time';
+import type { Agent } from './agent';
+import type { Callable, Effect, Tool } from './tool';
+
+export type Tools = Record<string, Tool | Effect | Agent>;
+
+export type InputOf<T> = T extends Callable<infer Input> ? Input : never;
+
+/** A result as it comes back from the store, where `undefined` is `null`. */
+export type Stored<Result> = Result extends undefined
+  ? null
+  : undefined extends Result
+    ? unknown extends Result
+      ? Result
+      : null
+    : Result;
+export type ResultOf<T> = T extends Callable<unknown, infer Result> ? Stored<Result> : never;
+
+type Whole = string | number | boolean | null | readonly unknown[];
+type KeysOf<Union> = Union extends unknown ? keyof Union : never;
+type FieldOf<Union, Key extends PropertyKey> = Union extends unknown ? Union[Key & keyof Union] : never;
+type Merged<Union> = [Union] extends [never] ? never : { [Key in KeysOf<Union>]: FieldOf<Union, Key> };
+
+/**
+ * Only the plan knows which tool a step's name stands for, so a result is typed with the fields of every tool's.
+ * The `steps` builder types each result exactly.
+ */
+type AnyResult<T extends Tools, Result = ResultOf<T[keyof T]>> = unknown extends Result
+  ? unknown
+  : Extract<Result, Whole> | Merged<Exclude<Result, Whole>>;
+
+type ByName<Value> = Readonly<Record<string, Value | undefined>>;
+
+export interface PlanContext<Input = unknown, T extends Tools = Tools, State = Json> {
+  task: string;
+  input: Input;
+  tools: T;
+  /** The results of the steps that succeeded. A tool that returned nothing has `null`. */
+  results: ByName<AnyResult<T>>;
+  failed: ByName<Extract<CompletedStep, { outcome: 'failed' }>>;
+  rejected: ByName<Extract<CompletedStep, { outcome: 'rejected' }>>;
+  /** Every step that has ended, with the input that ran. */
+  completed: ByName<CompletedStep>;
+  state: State;
+  conversation: readonly Json[];
+  artifacts: ByName<Json>;
+  queues: ByName<Json>;
+  /** Unread messages, oldest first. They stay until a decision's `read` takes them. */
+  messages: readonly Message[];
+  /** The tightest limits on this task: its own, its parents' and shared ones. */
+  budget: Limits;
+  spent: Spend;
+  /** Counts a cost, such as a model call's, even if the plan then throws. */
+  spend: (cost: Cost) => void;
+  signal: AbortSignal;
+}
+
+export type Step<T extends Tools = Tools> = {
+  [Name in keyof T & string]: {
+    /** Unique in the task. An effect's key derives from it. */
+    name: string;
+    tool: Name;
+    input: InputOf<T[Name]>;
+    /** Takes the place of the agent's `onFailure` for this step. */
+    onFailure?: 'hold' | 'plan';
+  };
+}[keyof T & string];
+
+/** Changes to the inventory, saved together with the decision. What is left out stays as it is. */
+export interface Changes<State = Json> {
+  state?: State;
+  /** The whole conversation. Only what differs from the one that the plan was given is written. */
+  conversation?: readonly unknown[];
+  /** Entries to set; `null` removes one. */
+  artifacts?: Record<string, unknown>;
+  queues?: Record<string, unknown>;
+  /** How many of `messages` were dealt with. */
+  read?: number;
+}
+
+export type Decision<T extends Tools = Tools, State = Json, Result = unknown> = Changes<State> &
+  (
+    | { steps: readonly Step<T>[] }
+    /** Until the time has passed or a new message comes, whichever is given and is first. */
+    | { wait: { for?: Duration; until?: string | Date; message?: boolean } }
+    | { done: Result }
+    | { fail: string }
+  );
+
+/** Decides what a task does next. It is called only when no step is pending or running, and must change nothing outside. */
+export type Plan<Input = unknown, T extends Tools = Tools, State = Json, Result = unknown> = (
+  context: PlanContext<Input, T, State>,
+) => Decision<T, State, Result> | Promise<Decision<T, State, Result>>;

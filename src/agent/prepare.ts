@@ -1,0 +1,46 @@
+import type { PendingStep } from '../protocol/checkpoint';
+import { digest } from '../protocol/digest';
+import { HoldpointError, messageOf } from '../protocol/errors';
+import { parse } from '../protocol/parse';
+import { toolOf, type Agent } from './agent';
+import type { Tools } from './plan';
+
+export interface TaskId {
+  namespace: string;
+  task: string;
+}
+
+export interface Prepared {
+  tool: Tools[string];
+  /** The input as the tool's schema gives it. */
+  input: unknown;
+  keys: Pick<PendingStep, 'key' | 'businessKey'>;
+}
+
+/** Checks a step against the agent's code, and works out an effect's key. */
+export function prepare(agent: Agent, id: TaskId, step: Pick<PendingStep, 'name' | 'tool' | 'input'>): Prepared {
+  const invalid = (problem: string) => new HoldpointError('invalid-decision', `Step ${step.name} ${problem}.`);
+  const tool = toolOf(agent, step.tool);
+  if (!tool) {
+    const known = Object.keys(agent.tools).join(', ') || 'none';
+    throw invalid(`names the tool ${step.tool}, which agent ${agent.name} does not have (it has: ${known})`);
+  }
+  const copy = structuredClone(step.input);
+  const input = parse(tool.input, copy, 'input', (problem) =>
+    invalid(`does not fit the tool ${step.tool}: ${problem}`),
+  );
+  if (tool.kind !== 'effect') return { tool, input, keys: { key: undefined, businessKey: undefined } };
+  if (!tool.key) {
+    return { tool, input, keys: { key: digest(['step', id.namespace, id.task, step.name]), businessKey: undefined } };
+  }
+  let key;
+  try {
+    key = tool.key(input);
+  } catch (error) {
+    throw invalid(`has no key, since the key function of ${step.tool} threw: ${messageOf(error)}`);
+  }
+  // A missing field would otherwise give every order the same key, and all but the first would be skipped.
+  if (typeof key !== 'string' || !key)
+    throw invalid(`has no key: the key function of ${step.tool} must return some text`);
+  return { tool, input, keys: { key: digest(['business', id.namespace, step.tool, key]), businessKey: true } };
+}

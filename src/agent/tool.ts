@@ -1,0 +1,174 @@
+import { z } from 'zod';
+import type { Cost } from '../protocol/budget';
+import type { Policy } from '../protocol/checkpoint';
+import type { Json } from '../protocol/json';
+import { durationSchema, nameSchema, parseDefinition } from '../protocol/parse';
+import type { Duration } from '../protocol/time';
+import { aFunction, aSchema, retrySchema, timeoutSchema, type Retry, type RetryRule } from './options';
+
+export interface ToolContext {
+  task: string;
+  step: string;
+  /** Counts from 1. */
+  attempt: number;
+  /** Fires at the timeout, and when a pause's deadline passes. */
+  signal: AbortSignal;
+  /** What an earlier attempt last saved. */
+  progress: Json | undefined;
+  saveProgress: (progress: Json) => Promise<void>;
+  /** Reports a cost that is known only now. It takes the place of the declared `cost`, unit by unit. */
+  spend: (cost: Cost) => void;
+}
+
+export interface EffectContext extends ToolContext {
+  /** The same on every attempt. Pass it to the provider. */
+  idempotencyKey: string;
+}
+
+interface CallOptions<Schema extends z.ZodType> {
+  /** What a model is told about the tool. */
+  description?: string;
+  input: Schema;
+  /** For one attempt. One minute for an effect and ten for a tool, unless set. */
+  timeout?: Duration;
+  retry?: Retry;
+  /** Reserved against the budget before the call. */
+  cost?: (input: z.output<Schema>) => Cost;
+  /** Exempts the tool from the loop tripwire. */
+  polling?: boolean;
+}
+
+export interface ToolOptions<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
+  /** A quick read, which may run straight after its planning call with no round trip to Temporal. */
+  cheap?: boolean;
+  run: (input: z.output<Schema>, context: ToolContext) => Result | Promise<Result>;
+}
+
+export interface ApprovalPolicy<Input> {
+  /** Only `false` skips approval. */
+  when?: (input: Input) => boolean;
+  /** Who may decide. Anyone, unless set. */
+  approvers?: string[];
+  /** How many distinct people must approve. One rejection is final. */
+  count?: number;
+  /** The person who started the task may not approve. */
+  notStarter?: boolean;
+  /** Refuse plain signals, whose `by` is only declared. */
+  authenticated?: boolean;
+  /** When it passes, the request is escalated if `escalate` is set, and otherwise rejected. */
+  deadline?: Duration;
+  /** More people who may then decide, and how long they have before the request is rejected. */
+  escalate?: { to: string[]; deadline?: Duration };
+  remindEvery?: Duration;
+  /** Ask again if the effect has not started this long after the first approval. */
+  staleAfter?: Duration;
+}
+
+export type Lookup<Result> = { applied: true; result: Result } | { applied: false } | { applied: 'unknown' };
+
+export interface EffectOptions<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
+  approval?: boolean | ((input: z.output<Schema>) => boolean) | ApprovalPolicy<z.output<Schema>>;
+  /** Whether a reviewer may approve with another input. None may, unless set. */
+  edit?: boolean | ((edited: z.output<Schema>, asked: z.output<Schema>) => boolean);
+  /** A business key, such as an order number. The effect then happens once for it, across tasks. */
+  key?: (input: z.output<Schema>) => string;
+  /** What to do when an attempt's outcome is unknown. Without it, a person is asked. */
+  recover?: {
+    /** How long the provider deduplicates by key. */
+    retryWithin?: Duration;
+    lookup?: (
+      input: z.output<Schema>,
+      context: Pick<EffectContext, 'idempotencyKey' | 'signal' | 'task' | 'step'>,
+    ) => Lookup<NoInfer<Result>> | Promise<Lookup<NoInfer<Result>>>;
+  };
+  /** How long after its timeout a request could still land. One minute, unless set. */
+  settle?: Duration;
+  run: (input: z.output<Schema>, context: EffectContext) => Result | Promise<Result>;
+}
+
+/** What every entry of an agent's `tools` has. */
+export interface Callable<Input = unknown, Result = unknown> {
+  readonly description?: string;
+  readonly input: z.ZodType<unknown, Input>;
+  /** Carries the type of the result. It has no value. */
+  readonly '~result'?: { type: Result };
+}
+
+interface Runnable<Input, Result> extends Callable<Input, Result> {
+  readonly timeout: number;
+  readonly retry: RetryRule;
+  readonly polling?: boolean;
+  readonly cost?: (input: unknown) => unknown;
+}
+
+export interface Tool<Input = unknown, Result = unknown> extends Runnable<Input, Result> {
+  readonly kind: 'tool';
+  readonly cheap?: boolean;
+  readonly run: (input: unknown, context: ToolContext) => unknown;
+}
+
+export interface Effect<Input = unknown, Result = unknown> extends Runnable<Input, Result> {
+  readonly kind: 'effect';
+  readonly approval?: Policy & { when?: (input: unknown) => unknown };
+  readonly edit?: boolean | ((edited: unknown, asked: unknown) => unknown);
+  readonly key?: (input: unknown) => unknown;
+  readonly recover?: { retryWithin?: number; lookup?: (input: unknown, context: unknown) => unknown };
+  readonly settle: number;
+  readonly run: (input: unknown, context: EffectContext) => unknown;
+}
+
+const people = z.array(nameSchema).min(1);
+const policySchema = z
+  .strictObject({
+    when: aFunction.optional(),
+    approvers: people.optional(),
+    count: z.int().positive().default(1),
+    notStarter: z.boolean().optional(),
+    authenticated: z.boolean().optional(),
+    deadline: timeoutSchema.optional(),
+    escalate: z.strictObject({ to: people, deadline: timeoutSchema.optional() }).optional(),
+    remindEvery: timeoutSchema.optional(),
+    staleAfter: timeoutSchema.optional(),
+  })
+  .refine(({ approvers, count }) => !approvers || new Set(approvers).size >= count, 'count is more than the approvers')
+  .refine(({ escalate, deadline }) => !escalate || deadline, 'escalate needs a deadline');
+
+const callSchema = z.strictObject({
+  description: z.string().optional(),
+  input: aSchema,
+  retry: retrySchema,
+  cost: aFunction.optional(),
+  polling: z.boolean().optional(),
+  run: aFunction,
+});
+const toolSchema = callSchema.extend({ timeout: timeoutSchema.prefault('10m'), cheap: z.boolean().optional() });
+const effectSchema = callSchema.extend({
+  timeout: timeoutSchema.prefault('1m'),
+  settle: durationSchema.prefault('1m'),
+  approval: z
+    .preprocess((rule) => {
+      if (typeof rule === 'boolean') return rule ? {} : undefined;
+      return typeof rule === 'function' ? { when: rule } : rule;
+    }, policySchema.optional())
+    .optional(),
+  edit: z.union([z.boolean(), aFunction]).optional(),
+  key: aFunction.optional(),
+  recover: z
+    .strictObject({ retryWithin: durationSchema.optional(), lookup: aFunction.optional() })
+    .refine(({ retryWithin, lookup }) => retryWithin !== undefined || lookup, 'give retryWithin, lookup or both')
+    .optional(),
+});
+
+/** A tool that is safe to run again: it reads, and changes nothing outside. */
+export function tool<Schema extends z.ZodType, Result>(
+  options: ToolOptions<Schema, Result>,
+): Tool<z.input<Schema>, Result> {
+  return { ...parseDefinition(toolSchema, options, 'tool'), kind: 'tool' } as Tool<z.input<Schema>, Result>;
+}
+
+/** A tool that changes the outside world. It is applied at most once for each step. */
+export function effect<Schema extends z.ZodType, Result>(
+  options: EffectOptions<Schema, Result>,
+): Effect<z.input<Schema>, Result> {
+  return { ...parseDefinition(effectSchema, options, 'effect'), kind: 'effect' } as Effect<z.input<Schema>, Result>;
+}

@@ -1,0 +1,110 @@
+import type { Agent } from '../agent/agent';
+import type { Checkpoint, Head, Hold, Seal, Status } from '../protocol/checkpoint';
+import { iso, type Duration } from '../protocol/time';
+import type { TaskRecord } from '../store/records';
+import { shownHolds } from '../store/tasks';
+import { taskHandle, type TaskHandle } from './handle';
+import { Link, type ClientOptions } from './link';
+import { restore, start, type StartOptions } from './start';
+import { TaskWorkflow } from './workflow';
+
+export interface TaskFilter {
+  agent?: string;
+  status?: Status | Status[];
+  /** Tasks that have a hold of one of these kinds. */
+  hold?: Hold['kind'] | Hold['kind'][];
+  /** Tasks that have all of these. */
+  tags?: string[];
+  limit?: number;
+}
+
+export interface TaskSummary extends Pick<
+  Head,
+  'task' | 'agent' | 'status' | 'holds' | 'tags' | 'by' | 'parent' | 'sequence' | 'spend'
+> {
+  /** The steps in flight. */
+  running: string[];
+  created: string;
+  updated: string;
+}
+
+export interface HoldpointClient {
+  /**
+   * Starts a task, and is safe to repeat. Given the agent, it checks the input here. Given its name, it waits for
+   * a worker to check it; `checked` is false if there was none, and the task then waits for one.
+   */
+  start<Input, Result>(
+    agent: Agent<Input, Result>,
+    options: StartOptions<NoInfer<Input>>,
+  ): Promise<TaskHandle<Result> & { checked: boolean }>;
+  start(agent: string, options: StartOptions): Promise<TaskHandle & { checked: boolean }>;
+  task<Result = unknown>(id: string): TaskHandle<Result>;
+  /** Takes up a task whose workflow was terminated or lost. It comes back paused. Needs the store. */
+  restore(
+    id: string,
+    options?: { by?: string; timeout?: Duration; checkpoint?: Checkpoint | Seal | string },
+  ): Promise<TaskHandle>;
+  /** Newest first. Needs the store, and no worker. */
+  list(filter?: TaskFilter): Promise<TaskSummary[]>;
+  /** Closes what this client opened. A Temporal client that you passed in stays open. */
+  close(): Promise<void>;
+}
+
+function summaryOf(record: TaskRecord): TaskSummary {
+  const { task, agent, status, tags, by, parent, sequence } = record.head;
+  const running = record.flights.flatMap(({ step }) => step ?? []);
+  const times = { created: iso(record.created), updated: iso(record.updated) };
+  return {
+    task,
+    agent,
+    status,
+    holds: shownHolds(record),
+    tags,
+    by,
+    parent,
+    sequence,
+    spend: record.meter,
+    running,
+    ...times,
+  };
+}
+
+async function list(link: Link, { agent, status, hold, tags = [], limit }: TaskFilter = {}): Promise<TaskSummary[]> {
+  const kinds = hold && [hold].flat();
+  const store = await link.store();
+  // Holds and tags are inside the encoded record, so the database cannot count what matches them.
+  const order = {
+    by: 'created',
+    descending: true,
+    limit: kinds === undefined && tags.length === 0 ? limit : undefined,
+  } as const;
+  const records = await store.read((db) => db.tasks.find({ agent, status }, order));
+  return records
+    .map(summaryOf)
+    .filter(
+      (task) =>
+        tags.every((tag) => task.tags.includes(tag)) && (!kinds || task.holds.some(({ kind }) => kinds.includes(kind))),
+    )
+    .slice(0, limit);
+}
+
+export function clientOn(link: Link): HoldpointClient {
+  return {
+    async start(agent: Agent | string, options: StartOptions) {
+      const checked = await start(new TaskWorkflow(link, options.id), agent, options);
+      return { ...taskHandle(link, options.id), checked };
+    },
+    task: (id) => taskHandle(link, id),
+    async restore(id, options = {}) {
+      await restore(new TaskWorkflow(link, id), options);
+      return taskHandle(link, id);
+    },
+    list: (filter) => list(link, filter),
+    close: () => link.close(),
+  };
+}
+
+/** A client for backend services. It connects when it is first used. */
+export function createClient(options: ClientOptions = {}): HoldpointClient {
+  return clientOn(new Link(options));
+}

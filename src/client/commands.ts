@@ -1,0 +1,157 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError } from '@temporalio/client';
+import type { Standing } from '../protocol/calls';
+import type { Checkpoint, Verdict } from '../protocol/checkpoint';
+import { parseCommand } from '../protocol/commands';
+import { digest } from '../protocol/digest';
+import { HoldpointError, messageOf, Refusal, type RefusalCode } from '../protocol/errors';
+import { exact } from '../protocol/json';
+import { LIMITS } from '../protocol/limits';
+import { CHECKPOINT_QUERY, VERDICT_QUERY, type CommandName } from '../protocol/names';
+import { durationSchema, parseDefinition } from '../protocol/parse';
+import type { Duration } from '../protocol/time';
+import type { Deposit } from '../store/records';
+import { TaskWorkflow } from './workflow';
+
+/** How long a task may report a problem, such as a store outage, before a command that waits on it gives up. */
+const PROBLEM_PATIENCE = 20_000;
+
+export interface CommandOptions {
+  /** Who gives the command, for the audit trail. */
+  by?: string;
+  /** The same command with the same id is applied once, however often it is sent. Random, unless set. */
+  id?: string;
+  /** How long to wait for the verdict. The command stays queued after it. */
+  timeout?: Duration;
+}
+
+export interface Sending extends CommandOptions {
+  /** Left in the store for the worker, under the command's id. */
+  checkpointText?: string;
+  authenticated?: boolean;
+  /** What else to wait for, once the command is accepted. */
+  until?: (standing: Standing) => boolean;
+}
+
+/** Asks the workflow how a command stands until `check` gives something. The first answer usually does. */
+export async function watch<T>(
+  workflow: TaskWorkflow,
+  { id, timeout, meanwhile }: { id?: string; timeout?: Duration; meanwhile: string },
+  check: (standing: Standing) => T | undefined | Promise<T | undefined>,
+): Promise<T> {
+  const giveUp = Date.now() + (parseDefinition(durationSchema.optional(), timeout, 'timeout') ?? Infinity);
+  let wellAt = Date.now();
+  for (let wait = 10; ; wait = Math.min(wait * 1.5, 500)) {
+    const standing = await workflow.query<Standing>(VERDICT_QUERY, [id], meanwhile);
+    const found = await check(standing);
+    if (found !== undefined) return found;
+    if (!standing.problem) wellAt = Date.now();
+    if (Date.now() - wellAt > PROBLEM_PATIENCE || (standing.problem && Date.now() > giveUp)) {
+      throw new HoldpointError('store-unavailable', `${standing.problem} ${meanwhile}`);
+    }
+    if (Date.now() > giveUp)
+      throw new HoldpointError(
+        'timeout',
+        `Task ${workflow.id} is still ${standing.status ?? 'starting'}. ${meanwhile}`,
+      );
+    // A workflow that was terminated goes on answering queries as it last stood.
+    if (wait === 500 && (await workflow.describe()).status.name !== 'RUNNING') await workflow.result();
+    await sleep(wait);
+  }
+}
+
+/** Says why a closed workflow took no command, and who decided the request if it was an answer to one. */
+async function tooLate(workflow: TaskWorkflow, name: CommandName, request: unknown): Promise<never> {
+  const { status } = await workflow.describe();
+  if (status.name === 'TERMINATED' || status.name === 'TIMED_OUT') await workflow.result();
+  const checkpoint =
+    request === undefined ? undefined : await workflow.query<Checkpoint>(CHECKPOINT_QUERY, []).catch(() => undefined);
+  const decided = checkpoint?.verdicts?.findLast(
+    (verdict) => verdict.request === request && verdict.outcome === 'accepted',
+  );
+  const refused = `${name.charAt(0).toUpperCase()}${name.slice(1)} refused`;
+  if (decided) {
+    throw new Refusal(
+      'already-decided',
+      `${refused} (already-decided): request ${decided.request} was decided at ${decided.at}. ${decided.message}`,
+    );
+  }
+  throw new Refusal(
+    'task-ended',
+    `${refused} (task-ended): task ${workflow.id} has ended as ${status.name.toLowerCase()}. Nothing was changed.`,
+  );
+}
+
+export async function withDeposit<T>(workflow: TaskWorkflow, deposit: Deposit, use: () => Promise<T>): Promise<T> {
+  const store = await workflow.store();
+  await store.write({ gate: 'shared' }, (db) => db.deposits.put(deposit));
+  const remove = () =>
+    store.write({ gate: 'shared' }, (db) => db.deposits.delete({ id: deposit.id })).catch(() => undefined);
+  try {
+    const result = await use();
+    await remove();
+    return result;
+  } catch (error) {
+    // After any other error the command may still be queued, and will need it.
+    if (error instanceof Refusal) await remove();
+    throw error;
+  }
+}
+
+/**
+ * Sends a command and returns its verdict, or throws its refusal. The command goes as a signal, which Temporal keeps
+ * in order even when no worker runs, and the verdict is read by query, which adds nothing to the history.
+ */
+export async function send(
+  workflow: TaskWorkflow,
+  name: CommandName,
+  fields: Record<string, unknown>,
+  options: Sending,
+): Promise<Verdict> {
+  const { id = randomUUID(), by, timeout, checkpointText, authenticated, until = () => true } = options;
+  let payload: unknown;
+  try {
+    payload = exact({ ...fields, id, by }, name, LIMITS.payload);
+  } catch (error) {
+    throw new Refusal('invalid-command', messageOf(error));
+  }
+  parseCommand(name, payload);
+
+  async function deliver(to: TaskWorkflow): Promise<Verdict> {
+    const signal = () =>
+      to
+        .ask((handle) => handle.signal(name, payload))
+        .then(
+          () => true,
+          (error: unknown) => (error instanceof WorkflowNotFoundError ? false : Promise.reject(error as Error)),
+        );
+    if (!(await signal())) return tooLate(to, name, fields.request);
+    const meanwhile = `The ${name} is queued, and takes effect as soon as it can.`;
+    let known: Verdict | undefined;
+    const verdict = await watch(to, { id, timeout, meanwhile }, async (standing) => {
+      known ??= standing.queued ? undefined : standing.verdict;
+      if (known) return known.outcome === 'refused' || until(standing) ? known : undefined;
+      // Later commands have pushed its verdict out of the workflow's list. The store still has it.
+      if (!standing.queued && !(await signal())) return tooLate(to, name, fields.request);
+      return undefined;
+    });
+    if (
+      verdict.code === 'task-ended' &&
+      fields.request !== undefined &&
+      (await to.describe()).status.name !== 'RUNNING'
+    ) {
+      return tooLate(to, name, fields.request);
+    }
+    if (verdict.outcome === 'refused') throw new Refusal(verdict.code as RefusalCode, verdict.message);
+    return verdict.to === undefined ? verdict : deliver(new TaskWorkflow(to.link, verdict.to));
+  }
+
+  if (checkpointText === undefined && !authenticated) return deliver(workflow);
+  const deposit = {
+    id: digest(id),
+    checkpoint: checkpointText,
+    vouches: authenticated ? digest([name, payload]) : undefined,
+  };
+  return withDeposit(workflow, deposit, () => deliver(workflow));
+}

@@ -1,0 +1,178 @@
+import type { Budget } from '../protocol/budget';
+import { isOmitted, type Standing } from '../protocol/calls';
+import type { Checkpoint, Seal, Verdict } from '../protocol/checkpoint';
+import { HoldpointError, Refusal } from '../protocol/errors';
+import { CHECKPOINT_QUERY, VERDICT_QUERY } from '../protocol/names';
+import { durationSchema, parse } from '../protocol/parse';
+import { hasEnded } from '../protocol/status';
+import { iso, type Duration } from '../protocol/time';
+import { assemble, currentCheckpoint, requireTask } from '../store/tasks';
+import { send, watch, type CommandOptions } from './commands';
+import type { Link } from './link';
+import { ended, TaskWorkflow } from './workflow';
+
+/** A checkpoint larger than this, in characters, goes to the worker through the store and not through Temporal. */
+const INLINE_CHECKPOINT = 64 * 1024;
+
+export interface AnswerOptions extends CommandOptions {
+  by: string;
+  reason?: string;
+  /** Your own server has signed `by` in. It is vouched for through the store, which a plain signal cannot do. */
+  authenticated?: boolean;
+}
+
+export interface StopOptions extends CommandOptions {
+  reason?: string;
+  /** `false` returns at the verdict, while steps may still be running. */
+  wait?: boolean;
+}
+
+/** One task. Each command returns its verdict, or throws a `Refusal`. */
+export interface TaskHandle<Result = unknown> {
+  readonly id: string;
+  /** Returns once the task has drained and sealed. When `deadline` passes, running steps are aborted. */
+  pause(options?: StopOptions & { deadline?: Duration }): Promise<Verdict>;
+  /** `checkpoint` is checked as well as the stored one: a whole checkpoint, its seal, or the JSON text of either. */
+  resume(options?: CommandOptions & { checkpoint?: Checkpoint | Seal | string }): Promise<Verdict>;
+  approve(request: string, options: AnswerOptions & { input?: unknown }): Promise<Verdict>;
+  reject(request: string, options: AnswerOptions): Promise<Verdict>;
+  resolve(request: string, options: AnswerOptions & { applied: boolean; result?: unknown }): Promise<Verdict>;
+  budget(limits: Budget, options?: CommandOptions & { reason?: string; authenticated?: boolean }): Promise<Verdict>;
+  message(body: unknown, options?: CommandOptions): Promise<Verdict>;
+  /** Returns once the task has drained and ended. */
+  cancel(options?: StopOptions): Promise<Verdict>;
+  /** The whole checkpoint. With no access to the store it is the query's, whose `omitted` says what did not fit. */
+  checkpoint(): Promise<Checkpoint>;
+  /** Waits until the task is paused or has ended, and gives its checkpoint. */
+  settled(options?: { timeout?: Duration }): Promise<Checkpoint>;
+  /** Waits for the plan's `done` value. */
+  result(): Promise<Result>;
+}
+
+const isAtRest = ({ status }: Standing) => status === 'paused' || (status !== undefined && hasEnded(status));
+
+async function storedCheckpoint(workflow: TaskWorkflow): Promise<Checkpoint | undefined> {
+  const store = await workflow.link.storeIfAny();
+  return store?.read(async (db) => {
+    const task = await db.tasks.get(workflow.id);
+    if (!task) return undefined;
+    const running = task.flights.flatMap(({ step }) => step ?? []);
+    const verdicts = task.refusal && [task.refusal];
+    return {
+      ...(await currentCheckpoint(db, task)),
+      ...(running.length > 0 && { running }),
+      ...(verdicts && { verdicts }),
+    };
+  });
+}
+
+/** The store has the whole inventory, and needs no worker. The workflow has the recent verdicts, and knows of outages. */
+async function checkpointOf(workflow: TaskWorkflow): Promise<Checkpoint> {
+  const stored = await storedCheckpoint(workflow).catch((error: unknown) => error as Error);
+  const live = await workflow
+    .query<Checkpoint>(CHECKPOINT_QUERY, [], '', stored ? 1 : undefined)
+    .catch((error: unknown) => {
+      if (!stored) throw error;
+    });
+  if (live && !live.omitted && (live.seal !== undefined || !stored)) return live;
+  if (live && stored instanceof Error) return { ...live, problem: live.problem ?? stored.message };
+  if (stored instanceof Error) throw stored;
+  if (!live || !stored) return (stored ?? live) as Checkpoint;
+  if (
+    await workflow.store().then(
+      () => false,
+      (error: unknown) => error instanceof Refusal,
+    )
+  )
+    return live;
+  // Read again, so that what the query has just seen is not newer than what is returned.
+  const whole = (await storedCheckpoint(workflow)) ?? stored;
+  if (whole.sequence < live.sequence) return live;
+  const status = whole.status === 'running' && live.status === 'draining' ? live.status : whole.status;
+  return { ...whole, status, verdicts: live.verdicts, ...(live.problem && { problem: live.problem }) };
+}
+
+async function resultOf(workflow: TaskWorkflow): Promise<unknown> {
+  const result = await workflow.result().catch(async (error: unknown) => {
+    // The store outlives Temporal's retention.
+    const stored =
+      error instanceof HoldpointError && error.code === 'unknown-task' && (await storedCheckpoint(workflow));
+    if (!stored) throw error;
+    if (stored.status === 'completed') return stored.result;
+    if (stored.status === 'failed' || stored.status === 'cancelled')
+      throw ended(workflow.id, `task-${stored.status}`, stored.error);
+    throw new HoldpointError(
+      'task-closed',
+      `Task ${workflow.id} has no workflow on this server. Run \`holdpoint restore ${workflow.id}\`.`,
+    );
+  });
+  if (!isOmitted(result)) return result;
+  const store = await workflow.store();
+  return store.read(async (db) => {
+    const task = await requireTask(db, workflow.id);
+    return (await assemble(db, task.head, task)).result;
+  });
+}
+
+async function resume(
+  workflow: TaskWorkflow,
+  { checkpoint, ...options }: Parameters<TaskHandle['resume']>[0] = {},
+): Promise<Verdict> {
+  const text = typeof checkpoint === 'string' || checkpoint === undefined ? checkpoint : JSON.stringify(checkpoint);
+  if (text !== undefined && text.length > INLINE_CHECKPOINT) {
+    // Were the deposit to go missing, the empty checkpoint would be refused.
+    return send(workflow, 'resume', { checkpoint: '' }, { ...options, checkpointText: text });
+  }
+  try {
+    return await send(workflow, 'resume', { checkpoint: text }, options);
+  } catch (error) {
+    if (!(error instanceof Refusal) || error.code !== 'seal-required') throw error;
+    // That rule keeps out old resumes that a reset delivers again. This caller is here now, and so may name the seal.
+    const { known } = await workflow.query<Standing>(VERDICT_QUERY, []);
+    return send(workflow, 'resume', { checkpoint: known?.seal }, options);
+  }
+}
+
+export function taskHandle<Result>(link: Link, id: string): TaskHandle<Result> {
+  const workflow = new TaskWorkflow(link, id);
+  return {
+    id,
+    async pause({ reason, deadline, wait = true, ...options } = {}) {
+      // The workflow overlooks what it cannot read in a pause, but a caller can be told.
+      parse(
+        durationSchema.optional(),
+        deadline,
+        'deadline',
+        (problem) => new Refusal('invalid-command', `${problem}.`),
+      );
+      return send(
+        workflow,
+        'pause',
+        { reason, deadline },
+        { ...options, until: ({ status }) => !wait || status !== 'draining' },
+      );
+    },
+    resume: (options) => resume(workflow, options),
+    approve: (request, { reason, input, ...options }) => send(workflow, 'approve', { request, reason, input }, options),
+    reject: (request, { reason, ...options }) => send(workflow, 'reject', { request, reason }, options),
+    resolve: (request, { reason, applied, result, ...options }) =>
+      send(workflow, 'resolve', { request, reason, applied, result, at: iso(Date.now()) }, options),
+    budget: (limits, { reason, ...options } = {}) => send(workflow, 'budget', { ...limits, reason }, options),
+    message: (body, options = {}) => send(workflow, 'message', { body: body ?? null }, options),
+    cancel: ({ reason, wait = true, ...options } = {}) =>
+      send(workflow, 'cancel', { reason }, { ...options, until: ({ status }) => !wait || status !== 'draining' }),
+    checkpoint: () => checkpointOf(workflow),
+    async settled({ timeout } = {}) {
+      for (;;) {
+        await watch(
+          workflow,
+          { timeout, meanwhile: '' },
+          (standing) => (isAtRest(standing) && !standing.queued) || undefined,
+        );
+        const checkpoint = await checkpointOf(workflow);
+        if (checkpoint.seal) return checkpoint;
+      }
+    },
+    result: () => resultOf(workflow) as Promise<Result>,
+  };
+}

@@ -1,0 +1,97 @@
+import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
+import type { Config } from '../protocol/config';
+import { noServer, taskQueueOf, temporalSettings } from '../protocol/connection';
+import { HoldpointError, Refusal } from '../protocol/errors';
+import { openStore, type Store } from '../store/store';
+
+export interface ClientOptions extends Config {
+  /** Your own Temporal client, whose codecs the store then uses. Otherwise one is made from Temporal's configuration. */
+  client?: Client;
+}
+
+const GRPC = { deadlineExceeded: 4, unavailable: 14 };
+const WORKFLOW_QUEUE = 1;
+const CALL_TIMEOUT = 10_000;
+
+/** The gRPC status that caused an error, however the SDK wrapped it. */
+export function grpcStatus(error: unknown): number | undefined {
+  if (isGrpcServiceError(error)) return error.code;
+  return error instanceof Object && 'cause' in error ? grpcStatus(error.cause) : undefined;
+}
+
+/** A client's two ways to reach tasks. Neither is opened until it is needed. */
+export class Link {
+  readonly taskQueue: string;
+  readonly namespace: string;
+  private readonly settings?: ReturnType<typeof temporalSettings>;
+  private connecting?: Promise<Client>;
+  private opening?: Promise<Store>;
+
+  constructor(private readonly options: ClientOptions) {
+    this.taskQueue = taskQueueOf(options);
+    this.settings = options.client ? undefined : temporalSettings();
+    this.namespace = options.client?.options.namespace ?? this.settings?.namespace ?? 'default';
+  }
+
+  temporal(): Promise<Client> {
+    const { client, codecs: payloadCodecs } = this.options;
+    if (client) return Promise.resolve(client);
+    return (this.connecting ??= Connection.connect({ connectTimeout: 4000, ...this.settings?.connectionOptions }).then(
+      (connection) => new Client({ connection, namespace: this.namespace, dataConverter: { payloadCodecs } }),
+      (error: unknown) => {
+        this.connecting = undefined;
+        throw noServer(this.settings?.connectionOptions.address, error);
+      },
+    ));
+  }
+
+  /** Makes a call that needs only the server, so that silence means that the server is down. */
+  async ask<T>(call: (client: Client) => Promise<T>): Promise<T> {
+    const client = await this.temporal();
+    try {
+      return await client.withDeadline(Date.now() + CALL_TIMEOUT, () => call(client));
+    } catch (error) {
+      const status = grpcStatus(error);
+      if (status !== GRPC.unavailable && status !== GRPC.deadlineExceeded) throw error;
+      throw noServer(client.connection instanceof Connection ? client.connection.options.address : undefined, error);
+    }
+  }
+
+  store(): Promise<Store> {
+    const { store, client, codecs = client?.options.loadedDataConverter.payloadCodecs } = this.options;
+    return (this.opening ??= openStore({ store, namespace: this.namespace, codecs }).catch((error: unknown) => {
+      this.opening = undefined;
+      throw error;
+    }));
+  }
+
+  /** For what the store can improve but is not needed for. */
+  storeIfAny(): Promise<Store | undefined> {
+    return this.store().catch((error: unknown) => {
+      if (error instanceof Refusal || (error instanceof HoldpointError && error.code === 'store-unavailable'))
+        return undefined;
+      throw error;
+    });
+  }
+
+  /** Whether a worker has polled the queue lately. One that was killed goes on being listed for some minutes. */
+  async hasPollers(taskQueue = this.taskQueue): Promise<boolean> {
+    const { pollers } = await this.ask((client) =>
+      client.workflowService.describeTaskQueue({
+        namespace: this.namespace,
+        taskQueue: { name: taskQueue },
+        taskQueueType: WORKFLOW_QUEUE,
+      }),
+    );
+    return pollers.length > 0;
+  }
+
+  async close(): Promise<void> {
+    const [client, store] = await Promise.all([
+      this.connecting?.catch(() => undefined),
+      this.opening?.catch(() => undefined),
+    ]);
+    this.connecting = this.opening = undefined;
+    await Promise.all([client?.connection.close(), store?.close()]);
+  }
+}

@@ -1,0 +1,193 @@
+import { randomUUID } from 'node:crypto';
+import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from '@temporalio/client';
+import { arrayFromPayloads } from '@temporalio/common';
+import type { Agent } from '../agent/agent';
+import type { Budget } from '../protocol/budget';
+import type { Standing } from '../protocol/calls';
+import { startSchema } from '../protocol/commands';
+import { digest } from '../protocol/digest';
+import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
+import { exact, isObject } from '../protocol/json';
+import { LIMITS } from '../protocol/limits';
+import { START_MEMO, TASK_WORKFLOW, VERDICT_QUERY } from '../protocol/names';
+import { nameSchema, parse } from '../protocol/parse';
+import { checkCheckpoint } from '../protocol/seal';
+import { hasEnded } from '../protocol/status';
+import { requireTask } from '../store/tasks';
+import { watch, withDeposit, type CommandOptions } from './commands';
+import type { TaskWorkflow } from './workflow';
+
+export interface StartOptions<Input = unknown> {
+  /** Names this job for good. Starting it again with the same input gives the same task. */
+  id: string;
+  input: Input;
+  by?: string;
+  tags?: string[];
+  /** Takes the place of the agent's, limit by limit. */
+  budget?: Budget;
+}
+
+const idSchema = nameSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, 'expected no control characters');
+const invalid = (problem: string) =>
+  new Refusal('invalid-input', `${problem.replace(/\.$/, '')}. No task was started.`);
+
+/** Starts the workflow. Returns false if the id is taken. */
+async function launch(
+  { link, id }: TaskWorkflow,
+  argument: object,
+  again: boolean,
+  taskQueue = link.taskQueue,
+): Promise<boolean> {
+  try {
+    const workflowIdReusePolicy = again ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE';
+    await link.ask(({ workflow }) =>
+      workflow.start(TASK_WORKFLOW, { workflowId: id, taskQueue, args: [argument], workflowIdReusePolicy }),
+    );
+    return true;
+  } catch (error) {
+    if (error instanceof WorkflowExecutionAlreadyStartedError) return false;
+    throw error;
+  }
+}
+
+/** The digest of the agent and input that a workflow has. Until a worker has seen it, only its history says. */
+async function fingerprintOf(
+  { link, id }: TaskWorkflow,
+  { memo, runId, type }: WorkflowExecutionDescription,
+): Promise<unknown> {
+  if (type !== TASK_WORKFLOW || memo?.[START_MEMO]) return memo?.[START_MEMO];
+  return link.ask(async ({ workflowService, options }) => {
+    const execution = { workflowId: id, runId };
+    const { history } = await workflowService.getWorkflowExecutionHistory({
+      namespace: link.namespace,
+      execution,
+      maximumPageSize: 1,
+    });
+    let payloads = history?.events?.[0]?.workflowExecutionStartedEventAttributes?.input?.payloads ?? [];
+    const { payloadCodecs, payloadConverter } = options.loadedDataConverter;
+    for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
+    const [start] = arrayFromPayloads(payloadConverter, payloads);
+    return isObject(start) && !start.existing ? digest([start.agent, start.input ?? null]) : 'unknown';
+  });
+}
+
+/** Refuses what the store, if this client has it, already knows would fail. */
+async function checkWithStore({ link, id }: TaskWorkflow, agent: string, fingerprint: string): Promise<void> {
+  const store = await link.storeIfAny();
+  await store?.read(async (db) => {
+    const task = await db.tasks.get(id);
+    if (task && task.fingerprint !== fingerprint) throw conflict(id);
+    const workers = (await db.workers.find()).filter(
+      ({ taskQueue, until }) => taskQueue === link.taskQueue && until > db.now,
+    );
+    const served = new Set(workers.flatMap(({ agents }) => agents.map(({ name }) => name)));
+    if (task !== undefined || workers.length === 0 || served.has(agent)) return;
+    throw new Refusal(
+      'unknown-agent',
+      `No worker serves agent ${agent}. They serve: ${[...served].join(', ')}. No task was started.`,
+    );
+  });
+}
+
+function conflict(id: string): Refusal {
+  return new Refusal(
+    'task-conflict',
+    `Task ${id} already exists with another agent or input. An id names one job for good: choose a new one.`,
+  );
+}
+
+/** Waits for a worker's word on the start. Returns false if there is no worker to give it. */
+async function confirm(workflow: TaskWorkflow, agent: string): Promise<boolean> {
+  if (!(await workflow.link.hasPollers())) return false;
+  try {
+    const { agentFound } = await watch(workflow, { meanwhile: 'The task is queued.' }, (standing) =>
+      standing.status ? standing : undefined,
+    );
+    if (agentFound) return true;
+  } catch (error) {
+    if (error instanceof HoldpointError && (error.code === 'no-worker' || error.code === 'store-unavailable'))
+      return false;
+    throw error;
+  }
+  const remedy = 'Start a worker that serves it and resume the task, or cancel the task';
+  throw new Refusal('unknown-agent', `No worker serves agent ${agent}, so task ${workflow.id} is held. ${remedy}.`);
+}
+
+/** Returns whether the input is known to be good: checked here against the agent's definition, or else by a worker. */
+export async function start(
+  workflow: TaskWorkflow,
+  agent: Agent | string,
+  { input, by, tags, budget }: StartOptions,
+): Promise<boolean> {
+  const name = typeof agent === 'string' ? agent : agent.name;
+  let argument;
+  try {
+    argument = { agent: name, input: exact(input, 'input', LIMITS.payload), by, tags, budget };
+  } catch (error) {
+    throw invalid(messageOf(error));
+  }
+  parse(idSchema, workflow.id, 'id', invalid);
+  parse(startSchema, argument, 'start', invalid);
+  const fingerprint = digest([name, argument.input]);
+  if (typeof agent === 'string') await checkWithStore(workflow, name, fingerprint);
+  else
+    parse(agent.input, structuredClone(argument.input), 'input', (problem) =>
+      invalid(`The input does not fit agent ${name}: ${problem}`),
+    );
+
+  for (let again = false; !(await launch(workflow, argument, again));) {
+    const existing = await workflow.find();
+    // A start that a worker refused never became a task, and leaves its id free.
+    again =
+      !existing ||
+      (existing.type === TASK_WORKFLOW && existing.status.name === 'FAILED' && !existing.memo?.[START_MEMO]);
+    if (again || !existing) continue;
+    if (![fingerprint, 'unknown'].includes((await fingerprintOf(workflow, existing)) as string))
+      throw conflict(workflow.id);
+    if (existing.memo?.[START_MEMO] !== undefined && existing.status.name !== 'RUNNING') return true;
+    break;
+  }
+  return typeof agent !== 'string' || confirm(workflow, name);
+}
+
+/** Starts a new workflow for a task whose own was closed, or is on a server that is gone. */
+export async function restore(
+  workflow: TaskWorkflow,
+  { by, timeout, checkpoint }: Omit<CommandOptions, 'id'> & { checkpoint?: unknown },
+) {
+  const { id } = workflow;
+  const [store, old] = await Promise.all([workflow.store(), workflow.find()]);
+  const { head, taskQueue, revision } = await store.read((db) => requireTask(db, id));
+  const open = () =>
+    new Refusal(
+      'task-open',
+      `Task ${id} still has a running workflow. To go on with it, run \`holdpoint resume ${id}\`.`,
+    );
+  if (old?.status.name === 'RUNNING') throw open();
+  if (hasEnded(head.status))
+    throw new Refusal('task-ended', `Task ${id} has ended as ${head.status}, so there is nothing to restore.`);
+  const seen = old && (await workflow.query<Standing>(VERDICT_QUERY, [], 'Nothing was restored.')).known;
+  if (seen && seen.revision > revision) {
+    const problem = `The store has revision ${revision} of task ${id}, which had reached ${seen.revision}, so it may have forgotten effects`;
+    throw new Refusal('ledger-mismatch', `${problem}. Nothing was restored. Bring back the store's latest data.`);
+  }
+  if (checkpoint !== undefined) {
+    const latest = head.seal ?? (await store.read((db) => db.checkpoints.get(id, head.sequence)))?.head.seal;
+    checkCheckpoint(
+      checkpoint,
+      latest ?? { task: id, sequence: 0, digest: '', at: '' },
+      head.agent.name,
+      'The checkpoint',
+    );
+  }
+
+  const deposit = {
+    id: randomUUID(),
+    checkpoint: typeof checkpoint === 'string' ? checkpoint : JSON.stringify(checkpoint),
+  };
+  await withDeposit(workflow, deposit, async () => {
+    if (!(await launch(workflow, { agent: head.agent.name, by, existing: { deposit: deposit.id } }, true, taskQueue)))
+      throw open();
+    await watch(workflow, { timeout, meanwhile: 'The restore is queued.' }, ({ status }) => status);
+  });
+}

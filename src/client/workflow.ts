@@ -1,0 +1,119 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ApplicationFailure, CancelledFailure, WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
+import type { WorkflowExecutionDescription, WorkflowHandle } from '@temporalio/client';
+import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
+import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import type { Store } from '../store/store';
+import { grpcStatus, type Link } from './link';
+
+/** How long a query may go unanswered before the client looks for a worker, and how many times it then asks. */
+const PATIENCE = { millis: 3000, tries: 5 };
+const UNANSWERED = [1, 4, 8, 9, 14];
+
+/** A task's workflow, with Temporal's errors put in holdpoint's words. */
+export class TaskWorkflow {
+  constructor(
+    readonly link: Link,
+    readonly id: string,
+  ) {}
+
+  ask<T>(call: (handle: WorkflowHandle) => Promise<T>): Promise<T> {
+    return this.link.ask(({ workflow }) => call(workflow.getHandle(this.id)));
+  }
+
+  async find(): Promise<WorkflowExecutionDescription | undefined> {
+    try {
+      return await this.ask((handle) => handle.describe());
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError) return undefined;
+      throw error;
+    }
+  }
+
+  async describe(): Promise<WorkflowExecutionDescription> {
+    const description = await this.find();
+    if (description?.type === TASK_WORKFLOW) return description;
+    throw this.unknown();
+  }
+
+  unknown(): HoldpointError {
+    const problem = `Namespace ${this.link.namespace} has no task ${this.id}`;
+    return new HoldpointError(
+      'unknown-task',
+      `${problem}. Check the id with \`holdpoint list\`, and TEMPORAL_ADDRESS.`,
+    );
+  }
+
+  /** The store, checked to be the one that this task uses. */
+  async store(): Promise<Store> {
+    const [store, description] = await Promise.all([this.link.store(), this.find()]);
+    const own = description?.memo?.[STORE_MEMO] ?? store.id;
+    if (own === store.id) return store;
+    throw new Refusal(
+      'wrong-store',
+      `Task ${this.id} does not use the store at ${store.location}. Set HOLDPOINT_STORE to the workers'.`,
+    );
+  }
+
+  private async hasWorker(): Promise<boolean> {
+    const { taskQueue, memo } = await this.describe();
+    const store = await this.link.storeIfAny();
+    if (!store || store.id !== (memo?.[STORE_MEMO] ?? store.id)) return this.link.hasPollers(taskQueue);
+    const known = await store
+      .read(async (db) =>
+        (await db.workers.find()).filter((worker) => worker.taskQueue === taskQueue).map(({ until }) => until > db.now),
+      )
+      .catch(() => [true]);
+    // Temporal lists a dead worker for minutes, and the store for seconds.
+    return (known.length === 0 || known.includes(true)) && this.link.hasPollers(taskQueue);
+  }
+
+  /** Runs a query, or says within seconds that there is no worker to answer it. `meanwhile` says what is then true. */
+  async query<T>(name: string, args: unknown[], meanwhile = '', most = PATIENCE.tries): Promise<T> {
+    const client = await this.link.temporal();
+    for (let tries = 1; ; tries++) {
+      const started = Date.now();
+      try {
+        return await client.withDeadline(started + PATIENCE.millis, () =>
+          client.workflow.getHandle(this.id).query<T, unknown[]>(name, ...args),
+        );
+      } catch (error) {
+        if (error instanceof WorkflowNotFoundError) throw this.unknown();
+        if (!UNANSWERED.includes(grpcStatus(error) ?? 0)) throw await this.describe().then(() => error);
+        if (tries < most && (await this.hasWorker())) {
+          await sleep(Math.max(started + 1000 - Date.now(), 0));
+          continue;
+        }
+        const problem = `No worker answers for task ${this.id}. ${meanwhile}`.trim();
+        throw new HoldpointError('no-worker', `${problem} Start one with \`holdpoint worker <module>\`.`, {
+          cause: error,
+        });
+      }
+    }
+  }
+
+  /** Waits for the workflow to close, and gives its result or throws why there is none. */
+  async result(): Promise<unknown> {
+    const client = await this.link.temporal();
+    try {
+      return await client.workflow.getHandle(this.id).result();
+    } catch (error) {
+      if (error instanceof WorkflowNotFoundError) throw this.unknown();
+      if (!(error instanceof WorkflowFailedError)) throw error;
+      const { cause } = error;
+      const type =
+        cause instanceof ApplicationFailure ? cause.type : cause instanceof CancelledFailure && 'task-cancelled';
+      const why = messageOf((cause as ApplicationFailure | undefined)?.details?.[0] ?? cause, 4000);
+      if (type === 'invalid-input' || type === 'task-conflict') throw new Refusal(type, why);
+      if (type === 'task-failed' || type === 'task-cancelled') throw ended(this.id, type, why);
+      const problem = `The workflow of task ${this.id} was closed from outside (${why})`;
+      throw new HoldpointError('task-closed', `${problem}. Run \`holdpoint restore ${this.id}\` to take it up again.`, {
+        cause,
+      });
+    }
+  }
+}
+
+export function ended(id: string, code: 'task-failed' | 'task-cancelled', why = ''): HoldpointError {
+  return new HoldpointError(code, `Task ${id} ${code === 'task-failed' ? 'failed' : 'was cancelled'}. ${why}`.trim());
+}

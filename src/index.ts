@@ -1,0 +1,33 @@
+export { defineAgent, type Agent, type AgentOptions, type Saved } from './agent/agent';
+export { AttemptError, NotApplied, type RetryOptions } from './agent/errors';
+export type { Retry } from './agent/options';
+export type { Changes, Decision, Plan, PlanContext, Step, Tools } from './agent/plan';
+export { steps, type Flow } from './agent/steps';
+export { effect, tool } from './agent/tool';
+export type {
+  ApprovalPolicy,
+  Effect,
+  EffectContext,
+  EffectOptions,
+  Lookup,
+  Tool,
+  ToolContext,
+  ToolOptions,
+} from './agent/tool';
+export type { Budget, Cost, Limits, Spend } from './protocol/budget';
+export { checkpointJsonSchema } from './protocol/checkpoint';
+export type {
+  Checkpoint,
+  CompletedStep,
+  Hold,
+  Message,
+  PendingStep,
+  Seal,
+  Status,
+  Verdict,
+} from './protocol/checkpoint';
+export type { Config } from './protocol/config';
+export { HoldpointError, Refusal, type FailureCode, type RefusalCode } from './protocol/errors';
+export type { Json } from './protocol/json';
+export type { Notice, Notifier } from './protocol/notice';
+export type { Duration } from './protocol/time';

@@ -1,0 +1,62 @@
+import type { Limits, Spend } from './budget';
+import type { Hold, Status } from './checkpoint';
+import { digest } from './digest';
+import type { Json } from './json';
+
+export type AuditEvent =
+  | { type: 'started'; agent: string; version: number; fingerprint: string; budget: Limits }
+  | { type: 'restored'; epoch: number }
+  | { type: 'migrated'; from: number; to: number }
+  | {
+      type: 'planned';
+      steps: { name: string; tool: string }[];
+      next: 'steps' | 'wait' | 'done' | 'fail';
+      cost: Partial<Spend>;
+    }
+  | { type: 'claimed'; step: string; tool: string; key: string; claim: number; fingerprint: string }
+  /** An attempt that gave no result. `step` is absent for a planning call. */
+  | {
+      type: 'attempt';
+      step?: string;
+      outcome: 'failed' | 'unknown' | 'interrupted' | 'lost';
+      error: string;
+      cost: Partial<Spend>;
+    }
+  /** `source` says where an effect's result came from, when it was not from this step's own call. */
+  | {
+      type: 'completed';
+      step: string;
+      tool: string;
+      outcome: 'done' | 'failed' | 'rejected';
+      key?: string;
+      source?: 'ledger' | 'lookup' | 'person';
+      cost?: Partial<Spend>;
+    }
+  | { type: 'lookup'; step: string; key: string; answer: 'applied' | 'not-applied' | 'unknown' }
+  | { type: 'evidence'; step: string; key: string; claim: number; applied: boolean }
+  | { type: 'held'; hold: Hold }
+  | { type: 'lifted'; hold: Hold }
+  | { type: 'sealed'; sequence: number; status: Status }
+  | { type: 'repaired'; sequence: number }
+  | { type: 'resumed'; sequence: number }
+  | { type: 'refused'; command: string; code: string; message: string }
+  | { type: 'approved' | 'rejected'; request: string; step: string; reason?: string }
+  | { type: 'edited'; request: string; step: string; from: Json; to: Json }
+  | { type: 'escalated'; request: string; step: string; to: string[] }
+  | { type: 'resolved'; request: string; step: string; key: string; applied: boolean; reason?: string }
+  | { type: 'budget'; from: Limits; to: Limits; reason?: string }
+  | { type: 'message'; fingerprint: string }
+  | { type: 'cancelled'; reason?: string };
+
+/** `by` is only declared, unless `authenticated` says otherwise. */
+export interface Actor {
+  by?: string;
+  authenticated?: boolean;
+}
+
+/** Entries count from 1, and each hash covers the one before. */
+export type AuditEntry = AuditEvent & Actor & { task: string; n: number; at: string; hash: string };
+
+export function chainHash(previous: string, entry: object): string {
+  return digest([previous, { ...entry, hash: undefined }]);
+}

@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { budgetSchema } from './budget';
+import { Refusal } from './errors';
+import { isObject } from './json';
+import { LIMITS } from './limits';
+import type { CommandName } from './names';
+import { durationSchema, nameSchema, parse } from './parse';
+
+const person = z.string().trim().min(1).max(LIMITS.name);
+const reason = z.string().max(4000);
+const envelope = z.strictObject({ id: nameSchema.optional(), by: person.optional() });
+const answer = envelope.extend({
+  request: z.string().trim().min(1).max(LIMITS.name),
+  by: person,
+  reason: reason.optional(),
+});
+const orNothing = (payload: unknown) => payload ?? {};
+
+/** A stop is never refused for its wording: what cannot be read is left out. */
+const stop = z.preprocess(
+  (payload) => (isObject(payload) ? payload : { reason: payload }),
+  z.object({
+    by: person.optional().catch(undefined),
+    reason: z
+      .string()
+      .transform((text) => text.slice(0, 4000))
+      .optional()
+      .catch(undefined),
+    deadline: durationSchema.optional().catch(undefined),
+  }),
+);
+
+const schemas = {
+  pause: stop,
+  cancel: stop,
+  resume: z.preprocess(orNothing, envelope.extend({ reason: reason.optional(), checkpoint: z.unknown().optional() })),
+  approve: answer.extend({ input: z.unknown().optional() }),
+  reject: answer,
+  resolve: answer
+    .extend({ applied: z.boolean(), result: z.unknown().optional(), at: z.iso.datetime().optional() })
+    .refine(({ applied, result }) => applied || result === undefined, 'an effect that was not applied has no result'),
+  budget: z.preprocess(
+    (payload) => {
+      if (!isObject(payload)) return payload;
+      const { id, by, reason, ...limits } = payload;
+      return { id, by, reason, limits };
+    },
+    envelope.extend({
+      reason: reason.optional(),
+      limits: budgetSchema.refine((limits) => Object.keys(limits).length > 0, 'name at least one limit'),
+    }),
+  ),
+  message: z.preprocess(
+    (payload) => (isObject(payload) && 'body' in payload && isEnvelope(payload) ? payload : { body: payload }),
+    envelope.extend({ body: z.unknown().refine((body) => body !== undefined, 'a message needs a body') }),
+  ),
+} satisfies Record<CommandName, z.ZodType>;
+
+function isEnvelope(payload: object): boolean {
+  return Object.keys(payload).every((key) => key === 'id' || key === 'by' || key === 'body');
+}
+
+const EXAMPLES: Record<CommandName, string> = {
+  pause: '{"by": "you", "reason": "why"}',
+  cancel: '{"by": "you", "reason": "why"}',
+  resume: 'no input, or {"by": "you"}',
+  approve: '{"request": "req-…", "by": "you"}',
+  reject: '{"request": "req-…", "by": "you", "reason": "why"}',
+  resolve: '{"request": "req-…", "by": "you", "applied": true}',
+  budget: '{"steps": 100} or {"cents": 5000}',
+  message: '"some text", or {"by": "you", "body": "some text"}',
+};
+
+export type Command<Name extends CommandName = CommandName> = {
+  [N in Name]: { name: N } & z.output<(typeof schemas)[N]>;
+}[Name];
+
+export function invalidCommand(name: CommandName, problem: string): Refusal {
+  return new Refusal('invalid-command', `${problem}. Send it again as ${EXAMPLES[name]}.`);
+}
+
+export function parseCommand(name: CommandName, payload: unknown): Command {
+  const fields = parse<object>(schemas[name], payload, name, (problem) => invalidCommand(name, problem));
+  return { ...fields, name } as Command;
+}
+
+/** The argument of the `agentTask` workflow. */
+export const startSchema = z.strictObject({
+  agent: nameSchema,
+  input: z.unknown().optional(),
+  by: person.optional(),
+  tags: z.array(nameSchema).max(50).optional(),
+  budget: budgetSchema.optional(),
+  /** Set when the task is already in the store: the run must take it up, never create it. */
+  existing: z.strictObject({ deposit: z.string().optional() }).optional(),
+});
+export type Start = z.output<typeof startSchema>;

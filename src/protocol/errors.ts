@@ -1,0 +1,94 @@
+/** Why a command was turned down. Nothing was changed, and the command line exits with 3. */
+export type RefusalCode =
+  | 'checkpoint-missing'
+  | 'checkpoint-too-new'
+  | 'checkpoint-corrupt'
+  | 'checkpoint-foreign'
+  | 'checkpoint-stale'
+  | 'ledger-mismatch'
+  | 'agent-incompatible'
+  | 'invalid-command'
+  | 'invalid-input'
+  | 'unknown-agent'
+  | 'task-conflict'
+  | 'task-ended'
+  | 'task-open'
+  | 'nothing-to-lift'
+  | 'still-held'
+  | 'over-budget'
+  | 'seal-required'
+  | 'superseded'
+  | 'unknown-request'
+  | 'already-decided'
+  | 'request-changed'
+  | 'edit-not-allowed'
+  | 'not-an-approver'
+  | 'authentication-required'
+  | 'too-early'
+  | 'unknown-fleet'
+  | 'fleet-conflict'
+  | 'no-store'
+  | 'wrong-store';
+
+/** Why something could not be done. The command line exits with 1. */
+export type FailureCode =
+  | 'unknown-task'
+  | 'no-server'
+  | 'no-worker'
+  | 'timeout'
+  | 'store-too-new'
+  | 'store-damaged'
+  | 'store-unavailable'
+  | 'task-failed'
+  | 'task-cancelled'
+  | 'task-closed'
+  | 'invalid-definition'
+  | 'invalid-decision'
+  | 'invalid-value';
+
+/** Makes `instanceof` hold across copies of a module, as under jest or with a TypeScript loader. */
+export function brand(type: { prototype: Error }, name: string): void {
+  const mark = Symbol.for(`holdpoint.${name}`);
+  Object.defineProperties(type.prototype, { [mark]: { value: true }, name: { value: name, writable: true } });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: { prototype: Error }, value: unknown) {
+      if (typeof value !== 'object' || value === null) return false;
+      return this === type ? mark in value : Object.prototype.isPrototypeOf.call(this.prototype, value);
+    },
+  });
+}
+
+/** Every error that holdpoint throws. Match on `code`; the message names the cause and the remedy. */
+export class HoldpointError extends Error {
+  constructor(
+    readonly code: RefusalCode | FailureCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+brand(HoldpointError, 'HoldpointError');
+
+/** A command that was understood and turned down. */
+export class Refusal extends HoldpointError {
+  constructor(
+    override readonly code: RefusalCode,
+    message: string,
+  ) {
+    super(code, message);
+  }
+}
+brand(Refusal, 'Refusal');
+
+/** The text of anything that can be thrown, cut to a length that is safe to store and show. */
+export function messageOf(error: unknown, limit = 1000): string {
+  let text: string;
+  try {
+    const { message, code } = Object(error) as { message?: unknown; code?: unknown };
+    text = [message, code].find((part): part is string => typeof part === 'string' && part !== '') ?? String(error);
+  } catch {
+    text = 'an error that cannot be shown';
+  }
+  return text.length > limit ? `${text.slice(0, limit)}…` : text;
+}

@@ -1,0 +1,18 @@
+const MB = 1024 * 1024;
+
+/** Past one of these comes a refusal that names it. Sizes are bytes of JSON. */
+export const LIMITS = {
+  /** A step's result, or all that one decision changes. */
+  value: 16 * MB,
+  /** The inputs of one batch of steps, together. */
+  batchInput: 8 * MB,
+  /** A task's input, or a signal's. Both travel through Temporal, whose limit is 2 MiB. */
+  payload: 1 * MB,
+  progress: 64 * 1024,
+  depth: 100,
+  batch: 500,
+  /** Characters in the name of a step, an agent, a tag or a person. */
+  name: 200,
+  /** Steps of one task that run at once. */
+  inFlight: 32,
+} as const;

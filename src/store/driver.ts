@@ -1,0 +1,31 @@
+export type Param = string | number;
+
+/** One open transaction. SQL is written once for both databases, with `?` and tables named `holdpoint.…`. */
+export interface Sql {
+  /** The store's clock, read after the locks were taken. */
+  now: number;
+  all<Row>(text: string, params?: Param[]): Promise<Row[]>;
+  /** Sends a statement without waiting for it. If it fails, so does the transaction. */
+  run(text: string, params?: Param[]): void;
+  /** Excludes other transactions that lock the same name, until this one ends. */
+  lock(name: string): Promise<void>;
+}
+
+export interface Locks {
+  /**
+   * Tasks share the gate, and whoever opens or closes it takes it alone. So no admit can miss a fleet hold,
+   * and no release can miss a task that is just being turned away.
+   */
+  gate: 'shared' | 'exclusive';
+  name?: string;
+}
+
+export interface Driver {
+  /** Commits durably if `work` returns. With no `locks`, it is a read of one snapshot. */
+  transaction<T>(locks: Locks | undefined, work: (sql: Sql) => Promise<T>): Promise<T>;
+  /** A query that gives a row if the store's tables exist. */
+  probe: string;
+  /** What must exist before the tables do. */
+  prelude: string[];
+  close(): Promise<void>;
+}

@@ -1,0 +1,85 @@
+import { Pool, type PoolClient, type PoolConfig } from 'pg';
+import type { Driver, Locks, Param, Sql } from './driver';
+
+const DEADLOCK = '40P01';
+const CLOCK = 'SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::float8 AS now';
+const lockOn = (mode: '' | '_shared') => `SELECT pg_advisory_xact_lock${mode}(hashtextextended('holdpoint:' || ?, 0))`;
+
+// A frozen worker must not keep the gate, and a commit must be on disk whatever the server's default.
+const BEGIN_WRITE =
+  'BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 10000; ' +
+  "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
+const BEGIN_READ = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
+
+const statements = new Map<string, { name: string; text: string }>();
+
+function prepared(text: string): { name: string; text: string } {
+  let n = 0;
+  const statement = statements.get(text) ?? {
+    name: `holdpoint${statements.size}`,
+    text: text.replace(/\?/g, () => `$${++n}`),
+  };
+  statements.set(text, statement);
+  return statement;
+}
+
+/** Statements are pipelined, so a transaction costs a round trip for each read that it must wait for, and one to commit. */
+async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (sql: Sql) => Promise<T>): Promise<T> {
+  let failure: { error: unknown } | undefined;
+  async function all<Row>(text: string, values?: Param[]): Promise<Row[]> {
+    try {
+      return (await client.query(values ? { ...prepared(text), values } : { text })).rows as Row[];
+    } catch (error) {
+      // Once one statement fails, the rest only say that the transaction is aborted.
+      failure ??= { error };
+      throw failure.error;
+    }
+  }
+  const run = (text: string, params?: Param[]) => void all(text, params).catch(() => undefined);
+
+  run(locks ? BEGIN_WRITE : BEGIN_READ);
+  if (locks) run(lockOn(locks.gate === 'shared' ? '_shared' : ''), ['gate']);
+  if (locks?.name) run(lockOn(''), [locks.name]);
+  const [{ now }] = (await all(CLOCK, [])) as [{ now: number }];
+  const result = await work({ now, all, run, lock: async (name) => void (await all(lockOn(''), [name])) });
+  await all('COMMIT');
+  if (failure) throw failure.error;
+  return result;
+}
+
+export function openPostgres(url: string): Driver {
+  const config: PoolConfig & { pipeline: boolean } = {
+    connectionString: url,
+    application_name: 'holdpoint',
+    pipeline: true,
+    keepAlive: true,
+    connectionTimeoutMillis: 8000,
+    query_timeout: 60_000,
+    allowExitOnIdle: true,
+  };
+  const pool = new Pool(config);
+  // A dropped connection fails the statement that meets it. Unheard, the event would end the process.
+  pool.on('error', () => undefined);
+  pool.on('connect', (client) => client.on('error', () => undefined));
+
+  return {
+    probe: "SELECT 1 FROM pg_catalog.pg_tables WHERE schemaname = 'holdpoint' AND tablename = 'store'",
+    // CREATE SCHEMA IF NOT EXISTS needs the right to create one even when an administrator already has.
+    prelude: ["DO $$ BEGIN IF to_regnamespace('holdpoint') IS NULL THEN CREATE SCHEMA holdpoint; END IF; END $$"],
+    async transaction(locks, work) {
+      for (let attempt = 1; ; attempt++) {
+        const client = await pool.connect();
+        let broken = false;
+        try {
+          return await transact(client, locks, work);
+        } catch (error) {
+          await client.query('ROLLBACK').catch(() => (broken = true));
+          if ((error as { code?: unknown }).code !== DEADLOCK || attempt === 3) throw error;
+        } finally {
+          client.release(broken);
+        }
+      }
+    },
+    close: () => pool.end(),
+  };
+}

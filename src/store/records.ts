@@ -1,0 +1,188 @@
+import type { Limits, LimitChanges, Spend } from '../protocol/budget';
+import type { Fence } from '../protocol/calls';
+import type { Head, Verdict } from '../protocol/checkpoint';
+import type { Change } from '../protocol/inventory';
+import type { Json } from '../protocol/json';
+import type { CommandName } from '../protocol/names';
+import type { Notice } from '../protocol/notice';
+import type { Selector } from '../protocol/selector';
+
+// The documents that the store keeps. Stored ones must go on opening, so fields may only be added.
+// Times that are numbers are milliseconds on the store's clock.
+
+/** The entries of a task's log, from `base` up to but not including `changes`, that make up an inventory. */
+export interface Span {
+  base: number;
+  changes: number;
+}
+
+/** A step, or with no `step` a planning call, that was admitted and has not been recorded. */
+export interface Flight {
+  dispatch: number;
+  /** The one activity execution that may record it. */
+  holder: string;
+  step?: string;
+  at: number;
+  /** The claim that an effect runs under, and whether the effect can recover without a person. */
+  claim?: number;
+  recovers?: boolean;
+  /** It only asks the provider what happened. */
+  lookup?: boolean;
+}
+
+/** Something to tell another workflow. It is saved with its cause, and removed once Temporal has it. */
+export type Letter =
+  | { kind: 'wake'; task: string }
+  | { kind: 'start'; task: string; agent: string }
+  | { kind: 'command'; task: string; name: CommandName; payload: Json }
+  | { kind: 'notice'; notice: Notice }
+  | { kind: 'cancel' };
+
+export interface TaskRecord extends Span {
+  head: Head;
+  /** Of the agent's name and the input, as first given. */
+  fingerprint: string;
+  taskQueue: string;
+  /** Nearest first. */
+  ancestors: { task: string; agent: string }[];
+  /** The budget given at the start, kept while no worker has the agent's own to put under it. */
+  startBudget?: LimitChanges;
+  created: number;
+  updated: number;
+  /** Rises with every write. A store that has a lower one than the workflow saw was rolled back. */
+  revision: number;
+  /** The revision at which each pending step last changed, in their order. */
+  stamps: number[];
+  /** The run that owns the task, and the one that began this epoch. */
+  run?: string;
+  epochRun?: string;
+  fence: Fence;
+  flights: Flight[];
+  /** Spend with the children's. It goes on changing while `head` is sealed. */
+  meter: Spend;
+  audit: Head['audit'];
+  /** The holds that people have been shown, by id, with when they were last notified, or 0. */
+  shown: Record<string, number>;
+  /** How many batches running each call of the latest batch has been in, by digest. */
+  repeats: Record<string, number>;
+  /** The last planning call was quick enough to share an activity with a step. */
+  quickPlan?: boolean;
+  /** How the task ends once it has drained. */
+  ending?: 'completed' | 'failed' | 'cancelled';
+  /** Why the task could not leave `paused` when it tried to by itself. */
+  refusal?: Verdict;
+  outbox: (Letter & { n: string })[];
+  /** When its checkpoints, log and trail were pruned. */
+  pruned?: number;
+}
+
+export interface ChangeRecord {
+  task: string;
+  n: number;
+  change: Change;
+}
+
+export interface CheckpointRecord extends Span {
+  head: Head;
+}
+
+/** An attempt at an effect whose outcome is not known. */
+export interface Claim {
+  n: number;
+  task: string;
+  at: number;
+  /** The attempt does not start after this. */
+  deadline: number;
+  /** Its request has landed by this time, or never will. */
+  settles: number;
+  /** How long the provider deduplicates, as the code that made this attempt declared. */
+  window?: number;
+  /** Nobody waits for this attempt any more. */
+  abandoned?: boolean;
+}
+
+/** One key in the ledger. */
+export interface EffectRecord {
+  key: string;
+  task: string;
+  step: string;
+  tool: string;
+  businessKey?: true;
+  fingerprint: string;
+  /** The number of the latest claim. */
+  claims: number;
+  /** The claims of unknown outcome, oldest first. */
+  open: Claim[];
+  /** `result` is absent, and `problem` says why, when it could not be stored. */
+  applied?: { at: number; source: 'call' | 'lookup' | 'person'; claim: number; result?: Json; problem?: string };
+  /** Successes reported after the key was settled, or after their claim was answered with "no". */
+  evidence: { at: number; claim: number; contradicts: boolean; result?: Json }[];
+  /** Tasks to wake when something is learnt. */
+  waiters: string[];
+}
+
+/** The verdict on a command, under the command's digest; or the final one on a request, under the request's id. */
+export interface VerdictRecord {
+  task: string;
+  id: string;
+  verdict: Verdict;
+  /** On a request: the digest of the answer, by which a repeat of it is known. */
+  answer?: string;
+}
+
+/** What a client with access to the store adds to a command: a checkpoint too large to send, or who signed in. */
+export interface Deposit {
+  id: string;
+  checkpoint?: string;
+  /** The digest of the one command that its `by` was authenticated for. */
+  vouches?: string;
+}
+
+export interface FleetRecord {
+  id: string;
+  name: string;
+  /** Only `closed` holds anything. */
+  state: 'closed' | 'releasing' | 'released';
+  selector: Selector;
+  by?: string;
+  reason?: string;
+  closedAt: number;
+  abortAt?: number;
+}
+
+/** One task's part in a fleet hold. */
+export interface MemberRecord {
+  fleet: string;
+  task: string;
+  heldAt: number;
+  /** What was in flight when the task learnt of the hold, and when each call ended. */
+  drained: { step?: string; tool?: string; started: number; ended?: number }[];
+  sealedAt?: number;
+  /** The steps that were pending at that seal. */
+  pending?: string[];
+  /** When the hold was lifted. `validated` is false only if the task had not sealed by then. */
+  liftedAt?: number;
+  validated?: boolean;
+  refusal?: { code: string; message: string };
+}
+
+/** A budget shared by the tasks that `selector` picks. Periods count from `start`; `spent` is that of period `window`. */
+export interface BudgetRecord {
+  name: string;
+  selector: Selector;
+  limits: Limits;
+  start: number;
+  period: number;
+  window: number;
+  spent: Spend;
+  /** The overrun that people were last told of, so that one task pages them and not every one. */
+  paged?: string;
+}
+
+/** A worker's word that it serves these agents, good until `until`. */
+export interface WorkerRecord {
+  id: string;
+  taskQueue: string;
+  agents: { name: string; version: number }[];
+  until: number;
+}

@@ -1,0 +1,111 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { PayloadCodec } from '@temporalio/common';
+import type { AuditEntry } from '../protocol/audit';
+import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
+import type { Driver, Locks, Param, Sql } from './driver';
+import type * as Records from './records';
+import { migrateStore } from './schema';
+import { Table, type Layout } from './table';
+
+const DEFAULT_STORE = '.holdpoint/store.db';
+
+function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[]) {
+  const table = <Doc, Columns extends Record<string, Param>>(
+    name: string,
+    key: Layout<Doc, NoInfer<Columns>>['key'],
+    columns: (doc: Doc) => Columns,
+    appendOnly = false,
+  ) => new Table({ name, key, columns, appendOnly }, sql, namespace, codecs);
+  return {
+    tasks: table('tasks', ['id'], ({ head, created }: Records.TaskRecord) => {
+      return { id: head.task, agent: head.agent.name, status: head.status, created };
+    }),
+    changes: table('changes', ['task', 'n'], ({ task, n }: Records.ChangeRecord) => ({ task, n }), true),
+    checkpoints: table('checkpoints', ['task', 'sequence'], ({ head }: Records.CheckpointRecord) => {
+      return { task: head.task, sequence: head.sequence };
+    }),
+    effects: table('effects', ['key'], ({ key, task }: Records.EffectRecord) => ({ key, task })),
+    audit: table('audit', ['task', 'n'], ({ task, n }: AuditEntry) => ({ task, n }), true),
+    verdicts: table('verdicts', ['task', 'id'], ({ task, id }: Records.VerdictRecord) => ({ task, id })),
+    deposits: table('deposits', ['id'], ({ id }: Records.Deposit) => ({ id })),
+    fleets: table('fleets', ['id'], ({ id, name, state }: Records.FleetRecord) => ({ id, name, state })),
+    members: table('members', ['fleet', 'task'], ({ fleet, task }: Records.MemberRecord) => ({ fleet, task })),
+    budgets: table('budgets', ['name'], ({ name }: Records.BudgetRecord) => ({ name })),
+    workers: table('workers', ['id'], ({ id }: Records.WorkerRecord) => ({ id })),
+  };
+}
+
+/** One transaction's view of one namespace. */
+export type Db = ReturnType<typeof tablesOf> & Pick<Sql, 'now' | 'lock'>;
+
+export interface Store {
+  /** Made when the store was created. Tasks remember it. */
+  id: string;
+  namespace: string;
+  /** Where it is, with no password. */
+  location: string;
+  read<T>(work: (db: Db) => Promise<T>): Promise<T>;
+  /** `work` may be called again after a deadlock, so it must change nothing but `db`. */
+  write<T>(locks: Locks, work: (db: Db) => T | Promise<T>): Promise<T>;
+  close(): Promise<void>;
+}
+
+export interface StoreOptions {
+  /** A SQLite path or a PostgreSQL URL. */
+  store?: string;
+  namespace: string;
+  codecs?: readonly PayloadCodec[];
+  /** Only a worker and `holdpoint setup` may. */
+  create?: boolean;
+}
+
+export async function openStore({ store, namespace, codecs = [], create = false }: StoreOptions): Promise<Store> {
+  const url = [store, process.env.HOLDPOINT_STORE].find(Boolean) ?? DEFAULT_STORE;
+  const postgres = /^postgres(ql)?:\/\//i.test(url);
+  const remote = /^[a-z][\w+.-]+:\/\//i.test(url);
+  const location = remote ? url.replace(/\/\/.*@/, '//').replace(/\?.*/, '') : url === ':memory:' ? url : resolve(url);
+  const missing = (problem = `There is no holdpoint store at ${location}`) =>
+    new Refusal(
+      'no-store',
+      `${problem}. Set HOLDPOINT_STORE to the SQLite path or PostgreSQL URL that the workers use, ` +
+        'or run `holdpoint setup` to create a store.',
+    );
+  if (remote && !postgres) throw missing(`${location} is not a kind of store that holdpoint knows`);
+  if (!postgres && !create && !existsSync(location)) throw missing();
+
+  let driver: Driver | undefined;
+  try {
+    // Loaded only now, so that a client that never needs the store needs neither driver.
+    /* eslint-disable @typescript-eslint/no-require-imports -- import() does not work under jest */
+    driver = postgres
+      ? (require('./postgres') as typeof import('./postgres')).openPostgres(url)
+      : await (require('./sqlite') as typeof import('./sqlite')).openSqlite(location, create);
+    /* eslint-enable @typescript-eslint/no-require-imports */
+    const id = await migrateStore(driver, create);
+    if (!id) throw missing();
+    return storeOn(driver, { id, namespace, location }, codecs);
+  } catch (error) {
+    await driver?.close();
+    if (error instanceof HoldpointError) throw error;
+    const problem = `The store at ${location} cannot be opened: ${messageOf(error)}`;
+    throw new HoldpointError('store-unavailable', `${problem}. Check that it is up, and HOLDPOINT_STORE.`, {
+      cause: error,
+    });
+  }
+}
+
+function storeOn(
+  driver: Driver,
+  about: Pick<Store, 'id' | 'namespace' | 'location'>,
+  codecs: readonly PayloadCodec[],
+): Store {
+  const transaction = <T>(locks: Locks | undefined, work: (db: Db) => T | Promise<T>) =>
+    driver.transaction(locks, async (sql) => {
+      const tables = tablesOf(sql, about.namespace, codecs);
+      const result = await work({ ...tables, now: sql.now, lock: (name) => sql.lock(name) });
+      if (locks) for (const table of Object.values(tables)) await table.flush();
+      return result;
+    });
+  return { ...about, read: (work) => transaction(undefined, work), write: transaction, close: () => driver.close() };
+}

@@ -1,0 +1,131 @@
+import type { PayloadCodec } from '@temporalio/common';
+import { HoldpointError } from '../protocol/errors';
+import type { Param, Sql } from './driver';
+import { decode, encode } from './encoding';
+
+/** How a kind of document is filed. Only ids, names and counters become columns; the rest goes through the codec. */
+export interface Layout<Doc, Columns> {
+  name: string;
+  key: (keyof Columns & string)[];
+  columns: (doc: Doc) => Columns;
+  /** Writing a key twice is an error. */
+  appendOnly?: boolean;
+}
+
+/** A value, one of several, or a range that includes `from` and leaves out `to`. */
+export type Filter<Columns> = {
+  [Name in keyof Columns]?: Columns[Name] | Columns[Name][] | { from: number; to: number };
+};
+
+export interface Order<Columns> {
+  by?: keyof Columns & string;
+  descending?: boolean;
+  limit?: number;
+}
+
+/** A row as it was found. `doc` is absent, and `damage` says why, if it cannot be read. */
+export type Row<Doc, Columns> = { key: Partial<Columns>; bytes: number } & (
+  { doc: Doc; damage?: undefined } | { doc?: undefined; damage: HoldpointError }
+);
+
+/**
+ * One table within one transaction. `get` gives the same object each time, and `put` marks a document
+ * to be written at commit as it then stands. `find` and `scan` see only what is committed.
+ */
+export class Table<Doc, Columns extends Record<string, Param>> {
+  private readonly loaded = new Map<string, Doc | undefined>();
+  private readonly dirty = new Map<string, Doc>();
+
+  constructor(
+    private readonly layout: Layout<Doc, Columns>,
+    private readonly sql: Sql,
+    private readonly namespace: string,
+    private readonly codecs: readonly PayloadCodec[],
+  ) {}
+
+  /** Takes the values of the key's columns, in order. */
+  async get(...key: Param[]): Promise<Doc | undefined> {
+    const id = JSON.stringify(key);
+    if (!this.loaded.has(id)) {
+      const filter = Object.fromEntries(this.layout.key.map((column, index) => [column, key[index]]));
+      const [doc] = await this.find(filter as Filter<Columns>);
+      if (!this.loaded.has(id)) this.loaded.set(id, doc);
+    }
+    return this.loaded.get(id);
+  }
+
+  async find(filter: Filter<Columns> = {}, order: Order<Columns> = {}): Promise<Doc[]> {
+    return (await this.scan(filter, order)).map((row) => {
+      if (row.damage) throw row.damage;
+      return row.doc;
+    });
+  }
+
+  /** Like `find`, for callers that can do something about a damaged row. */
+  async scan(
+    filter: Filter<Columns> = {},
+    { by, descending, limit }: Order<Columns> = {},
+  ): Promise<Row<Doc, Columns>[]> {
+    const { name, key } = this.layout;
+    const { where, params } = this.where(filter);
+    const order = [...(by ? [by] : []), ...key].map((column) => column + (descending ? ' DESC' : '')).join(', ');
+    const rows = await this.sql.all<{ doc: string }>(
+      `SELECT ${key.join(', ')}, doc FROM holdpoint.${name} WHERE ${where} ORDER BY ${order}${limit ? ' LIMIT ?' : ''}`,
+      limit ? [...params, limit] : params,
+    );
+    return Promise.all(
+      rows.map(async ({ doc, ...key }) => {
+        const row = { key: key as Partial<Columns>, bytes: doc.length };
+        try {
+          return { ...row, doc: (await decode(doc, this.codecs)) as Doc };
+        } catch (error) {
+          if (error instanceof HoldpointError) return { ...row, damage: error };
+          throw error;
+        }
+      }),
+    );
+  }
+
+  put(doc: Doc): void {
+    const columns = this.layout.columns(doc);
+    const id = JSON.stringify(this.layout.key.map((column) => columns[column]));
+    this.loaded.set(id, doc);
+    this.dirty.set(id, doc);
+  }
+
+  delete(filter: Filter<Columns>): void {
+    const { where, params } = this.where(filter);
+    this.sql.run(`DELETE FROM holdpoint.${this.layout.name} WHERE ${where}`, params);
+  }
+
+  async flush(): Promise<void> {
+    const { name, key, appendOnly } = this.layout;
+    for (const doc of this.dirty.values()) {
+      const row = { namespace: this.namespace, ...this.layout.columns(doc), doc: await encode(doc, this.codecs) };
+      const columns = Object.keys(row);
+      const updates = columns.slice(1 + key.length).map((column) => `${column} = excluded.${column}`);
+      this.sql.run(
+        `INSERT INTO holdpoint.${name} (${columns.join(', ')}) VALUES (${columns.map(() => '?').join(', ')})` +
+          (appendOnly ? '' : ` ON CONFLICT (namespace, ${key.join(', ')}) DO UPDATE SET ${updates.join(', ')}`),
+        Object.values(row),
+      );
+    }
+  }
+
+  private where(filter: Filter<Columns>): { where: string; params: Param[] } {
+    const clauses = ['namespace = ?'];
+    const params: Param[] = [this.namespace];
+    for (const [column, wanted] of Object.entries(filter as Filter<Record<string, Param>>)) {
+      if (wanted === undefined) continue;
+      if (typeof wanted === 'object' && !Array.isArray(wanted)) {
+        clauses.push(`${column} >= ? AND ${column} < ?`);
+        params.push(wanted.from, wanted.to);
+      } else {
+        const values = [wanted].flat();
+        clauses.push(`${column} IN (${values.map(() => '?').join(', ') || 'NULL'})`);
+        params.push(...values);
+      }
+    }
+    return { where: clauses.join(' AND '), params };
+  }
+}

@@ -1,0 +1,55 @@
+import type { Checkpoint, Head, Hold, Status } from '../protocol/checkpoint';
+import { shortId } from '../protocol/digest';
+import { HoldpointError } from '../protocol/errors';
+import { selects, type Selector } from '../protocol/selector';
+import { blocksTask, holdId } from '../protocol/status';
+import type { Locks } from './driver';
+import { Log } from './log';
+import type { Span, TaskRecord } from './records';
+import type { Db } from './store';
+
+export const LIVE: Status[] = ['running', 'draining', 'paused'];
+
+/** Hashed, since a step's name may be a model's text and a workflow id goes round the codec. */
+export function childId(parent: string, step: string): string {
+  return `${parent}/${shortId('child', step)}`;
+}
+
+/** A task and its descendants share one lock, so that each may read the others and charge its ancestors. */
+export function taskLocks(task: string): Required<Locks> {
+  return { gate: 'shared', name: `task:${task.replace(/(\/child-[0-9a-f]{16})+$/, '')}` };
+}
+
+export function covers(selector: Selector, { head, ancestors }: TaskRecord): boolean {
+  return selects(selector, { agents: [head.agent.name, ...ancestors.map(({ agent }) => agent)], tags: head.tags });
+}
+
+/** A request is shown only once a checkpoint has been sealed with it, so that a reviewer sees a settled state. */
+export function shownHolds({ head, shown }: TaskRecord): Hold[] {
+  return head.holds.filter((hold) => blocksTask(hold) || hold.task !== undefined || Object.hasOwn(shown, holdId(hold)));
+}
+
+export async function requireTask(db: Db, id: string): Promise<TaskRecord> {
+  const task = await db.tasks.get(id);
+  if (task) return task;
+  throw new HoldpointError(
+    'unknown-task',
+    `The store has no task ${id}. Run \`holdpoint list\` to see those that it has.`,
+  );
+}
+
+/** A head with the inventory that goes with it. */
+export async function assemble(db: Db, head: Head, span: Span): Promise<Checkpoint> {
+  const log = await Log.read(db, head.task, span);
+  if (!log.damaged) return { ...head, ...log.inventory };
+  throw new HoldpointError(
+    'store-damaged',
+    `Part of task ${head.task} is missing from the store, or cannot be read. ` +
+      `If it is paused, \`holdpoint resume ${head.task} --checkpoint FILE\` repairs it from a good copy.`,
+  );
+}
+
+/** The task's whole checkpoint as it stands. */
+export function currentCheckpoint(db: Db, task: TaskRecord): Promise<Checkpoint> {
+  return assemble(db, { ...task.head, holds: shownHolds(task) }, task);
+}

@@ -1,0 +1,54 @@
+import { execFile } from 'node:child_process';
+import { createHash, randomUUID } from 'node:crypto';
+import { mkdir, readdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+
+const workflowsPath = require.resolve('../workflows');
+
+/** Keeps a signal that cannot be decoded from wedging a task. List it in `workflowInterceptorModules` if you build your own bundle. */
+export const workflowInterceptorModule: string = require.resolve('../workflows/interceptors');
+
+// In a process of its own, since the bundler does not load under jest and would stay in a worker's memory.
+const BUNDLER = `
+  const [sdk, workflowsPath, interceptors] = process.argv.slice(1);
+  const { bundleWorkflowCode, DefaultLogger } = require(sdk);
+  bundleWorkflowCode({ workflowsPath, workflowInterceptorModules: [interceptors], logger: new DefaultLogger('ERROR') })
+    .then(({ code }) => process.stdout.write(code));`;
+
+async function cacheFile(): Promise<string> {
+  const hash = createHash('sha256').update(await readFile(require.resolve('@temporalio/worker/package.json')));
+  for (const folder of [dirname(workflowsPath), join(dirname(workflowsPath), '../protocol')]) {
+    for (const name of (await readdir(folder)).sort()) hash.update(name).update(await readFile(join(folder, name)));
+  }
+  return join(
+    process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'),
+    'holdpoint',
+    `workflows-${hash.digest('hex').slice(0, 32)}.js`,
+  );
+}
+
+async function build(): Promise<{ code: string }> {
+  const file = await cacheFile();
+  const cached = await readFile(file, 'utf8').catch(() => undefined);
+  if (cached) return { code: cached };
+  const args = ['-e', BUNDLER, require.resolve('@temporalio/worker'), workflowsPath, workflowInterceptorModule];
+  const { stdout: code } = await promisify(execFile)(process.execPath, args, { maxBuffer: 64 * 1024 * 1024 });
+  try {
+    const temporary = `${file}.${randomUUID()}`;
+    await mkdir(dirname(file), { recursive: true });
+    await writeFile(temporary, code);
+    await rename(temporary, file);
+  } catch {
+    // A read-only home costs a slower start, and nothing else.
+  }
+  return { code };
+}
+
+let built: Promise<{ code: string }> | undefined;
+
+/** holdpoint's workflows, bundled for the installed Temporal SDK. It is built once and cached by its sources. */
+export function workflowBundle(): Promise<{ code: string }> {
+  return (built ??= build());
+}

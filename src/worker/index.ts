@@ -1,0 +1,3 @@
+export { withHoldpoint, type Attached, type AttachOptions } from './attach';
+export { workflowInterceptorModule } from './bundle';
+export { createWorker, type HoldpointWorker, type HoldpointWorkerOptions } from './create';

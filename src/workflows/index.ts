@@ -1,0 +1,1 @@
+export { agentTask } from './task';

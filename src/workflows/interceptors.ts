@@ -1,0 +1,33 @@
+import { defaultPayloadConverter, workflowInfo, type Payload, type WorkflowInterceptors } from '@temporalio/workflow';
+import { FLEET_WORKFLOW, TASK_WORKFLOW } from '../protocol/names';
+import { UNDECODABLE } from './payloads';
+
+function decodes(payload: Payload): boolean {
+  try {
+    defaultPayloadConverter.fromPayload(payload);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The SDK decodes a signal before any handler sees it, and one that it cannot decode would fail every workflow task from then on. */
+export function interceptors(): WorkflowInterceptors {
+  if (![TASK_WORKFLOW, FLEET_WORKFLOW].includes(workflowInfo().workflowType)) return {};
+  // A workflow that was started in another encoding has a converter of its own, which this cannot speak for.
+  let plainJson = true;
+  return {
+    internals: [
+      {
+        activate(input, next) {
+          for (const { initializeWorkflow, signalWorkflow } of input.activation.jobs ?? []) {
+            if (initializeWorkflow) plainJson = (initializeWorkflow.arguments ?? []).every(decodes);
+            if (!plainJson || !signalWorkflow?.input || signalWorkflow.input.every(decodes)) continue;
+            signalWorkflow.input = [defaultPayloadConverter.toPayload(UNDECODABLE)];
+          }
+          next(input);
+        },
+      },
+    ],
+  };
+}

@@ -1,0 +1,332 @@
+import type { Call, Known, Next, Reply, Request, Settings, Signal, View } from '../protocol/calls';
+import type { Verdict } from '../protocol/checkpoint';
+import type { RefusalCode } from '../protocol/errors';
+import { LIMITS } from '../protocol/limits';
+import { hasEnded } from '../protocol/status';
+import { iso } from '../protocol/time';
+import { reflect, type Mirror } from './mirror';
+
+// When a task calls which activity, as a pure function. What each call may do is for the store to say.
+// A change to the actions that an event gives breaks replay, unless it is behind a flag that the shell sets from `patched()`.
+
+const RECENT_VERDICTS = 20;
+const BACKOFF = { first: 100, declined: 1000, blocked: 10_000 };
+/** Characters of queued signals that a new run's argument has room for beside the rest. */
+const CARRY_ROOM = 400_000;
+
+/** Calls in different lanes do not wait for each other. Only the work lane has more than one at a time. */
+type Lane = 'control' | 'work' | 'post';
+
+/** What one run hands to the next. */
+export interface Carry {
+  /** The last run to have owned the task. */
+  continues?: string;
+  known?: Known;
+  head?: Mirror['head'];
+  /** Commands in order of arrival. The first may be with an activity. */
+  inbox: Signal[];
+  /** Resumes that wait for the drain to end. */
+  deferred: Signal[];
+  verdicts: Verdict[];
+  /** How many signals the task has had. */
+  signals: number;
+}
+
+export interface State extends Carry {
+  start: string;
+  /** This run owns the task in the store. */
+  opened: boolean;
+  mirror?: Mirror;
+  settings?: Settings;
+  next: Next;
+  /** The store may have something that the mirror lacks. */
+  stale: boolean;
+  problem?: string;
+  dispatch: number;
+  flights: { dispatch: number; request: Request; aborted?: boolean }[];
+  backoff: Partial<Record<Lane, { failures: number; until: number }>>;
+  /** `next.wake` on this workflow's clock, and when the one timer is set for. */
+  wakeAt?: number;
+  timerAt?: number;
+  /** The run is over, and only collects signals for the next. */
+  closed: boolean;
+}
+
+export type Event = { now: number; historyIsLong?: boolean } & (
+  | { type: 'start' | 'wake' | 'timer' }
+  | { type: 'signal'; signal: Signal }
+  | { type: 'unknown-signal'; name: string }
+  /** With no `reply`, the activity timed out or failed, and may have done anything from nothing to all. */
+  | { type: 'reply'; dispatch: number; reply?: Reply }
+);
+
+export type Action =
+  /** A `local` call is short and runs on this worker, sparing a round trip. Its retries go through the task queue. */
+  | { type: 'call'; call: Call; local: boolean }
+  | { type: 'abort'; dispatch: number }
+  /** Replaces the timer, or with no `in` removes it. */
+  | { type: 'timer'; in?: number }
+  | { type: 'end' | 'continue' }
+  | { type: 'refuse'; code: RefusalCode; message: string; headline: string };
+
+export function initial(start: string, carry?: Carry): State {
+  const carried = carry ?? { inbox: [], deferred: [], verdicts: [], signals: 0 };
+  return {
+    ...carried,
+    start,
+    opened: false,
+    next: { steps: [] },
+    stale: false,
+    dispatch: 0,
+    flights: [],
+    backoff: {},
+    closed: false,
+  };
+}
+
+export function carryOf(state: State, run: string): Carry {
+  const { known, inbox, deferred, verdicts, signals } = state;
+  return {
+    continues: state.opened ? run : state.continues,
+    known,
+    head: state.mirror?.head ?? state.head,
+    inbox,
+    deferred,
+    verdicts,
+    signals,
+  };
+}
+
+export function advance(before: State, event: Event): [State, Action[]] {
+  // The functions below assign to this copy, and never change what it shares with `before`.
+  const state = { ...before };
+  const now = event.type === 'timer' ? Math.max(event.now, state.timerAt ?? 0) : event.now;
+  const refusal = observe(state, event, now);
+  if (state.closed) return [state, []];
+  const last = refusal ?? lastAction(state, event, now);
+  if (last) return [{ ...state, closed: true }, [last]];
+  return [state, [...aborts(state), ...calls(state, event, now), ...timer(state, now)]];
+}
+
+function laneOf({ kind }: Request): Lane {
+  return kind === 'step' || kind === 'plan' ? 'work' : kind === 'deliver' ? 'post' : 'control';
+}
+
+function isBusy(state: State, lane: Lane): boolean {
+  return state.flights.some(({ request }) => laneOf(request) === lane);
+}
+
+function isStop({ name }: Signal): boolean {
+  return name === 'pause' || name === 'cancel';
+}
+
+function remember(state: State, verdict: Verdict): void {
+  state.verdicts = [...state.verdicts.filter(({ id }) => id !== verdict.id), verdict].slice(-RECENT_VERDICTS);
+}
+
+function refuse(
+  state: State,
+  { id, name }: { id: string; name: string },
+  code: RefusalCode,
+  why: string,
+  now: number,
+): void {
+  const message = `${name.charAt(0).toUpperCase()}${name.slice(1)} refused (${code}): ${why}`;
+  remember(state, { id, command: name, outcome: 'refused', code, message, at: iso(now) });
+}
+
+function observe(state: State, event: Event, now: number): Action | undefined {
+  switch (event.type) {
+    case 'start':
+      return;
+    case 'signal':
+      state.signals++;
+      state.inbox = [...state.inbox, event.signal];
+      return;
+    case 'unknown-signal': {
+      const why = 'a task has no such signal. Send pause, resume, approve, reject, resolve, budget, message or cancel.';
+      refuse(state, { id: 'unknown-signal', name: event.name }, 'invalid-command', why, now);
+      return;
+    }
+    case 'wake':
+      state.stale = true;
+      return;
+    case 'timer':
+      state.timerAt = undefined;
+      if (state.wakeAt !== undefined && state.wakeAt <= now) Object.assign(state, { stale: true, wakeAt: undefined });
+      return;
+    case 'reply': {
+      const flight = state.flights.find(({ dispatch }) => dispatch === event.dispatch);
+      state.flights = state.flights.filter((other) => other !== flight);
+      return flight && onReply(state, flight.request, event.reply, now);
+    }
+  }
+}
+
+function onReply(state: State, request: Request, reply: Reply | undefined, now: number): Action | undefined {
+  const lane = laneOf(request);
+  function tryLater(longest: number) {
+    const failures = state.backoff[lane]?.failures ?? 0;
+    const until = now + Math.min(BACKOFF.first * 2 ** failures, longest);
+    state.backoff = { ...state.backoff, [lane]: { failures: failures + 1, until } };
+    // The store learns that a dispatch was given up from the next call, so there must be one.
+    if (request.kind === 'sync' || (lane === 'work' && reply?.kind !== 'declined')) state.stale = true;
+  }
+
+  switch (reply?.kind) {
+    case undefined:
+      tryLater(lane === 'work' ? BACKOFF.declined : BACKOFF.blocked);
+      return;
+    case 'declined':
+      tryLater(BACKOFF.declined);
+      return;
+    case 'blocked':
+      state.problem = reply.problem;
+      tryLater(BACKOFF.blocked);
+      return;
+    case 'superseded':
+      state.opened = false;
+      return;
+    case 'refused':
+      return { type: 'refuse', code: reply.code, message: reply.message, headline: reply.headline };
+    case 'done':
+      if (request.kind === 'open')
+        Object.assign(state, { opened: true, stale: state.stale || state.known !== undefined });
+      if (request.kind === 'command') onVerdict(state, request.signal, reply, now);
+      onView(state, reply.view, now);
+      state.problem = reply.problem;
+      if (reply.problem) {
+        tryLater(BACKOFF.blocked);
+        state.stale = true;
+      } else if (state.backoff[lane]) {
+        state.backoff = { ...state.backoff, [lane]: undefined };
+      }
+      return;
+  }
+}
+
+function onVerdict(
+  state: State,
+  signal: Signal,
+  { verdict, repeated }: Extract<Reply, { kind: 'done' }>,
+  now: number,
+): void {
+  state.inbox = state.inbox.filter((queued) => queued !== signal);
+  if (!verdict) {
+    state.deferred = [...state.deferred.filter(({ id }) => id !== signal.id), signal];
+    return;
+  }
+  if (isStop(signal) && !repeated) {
+    for (const resume of state.deferred)
+      refuse(state, resume, 'superseded', `a ${signal.name} came after it. The task stays held.`, now);
+    state.deferred = [];
+  }
+  remember(state, verdict);
+}
+
+function onView(state: State, view: View, now: number): void {
+  // Replies overtake each other, and a later revision has all that an earlier one has.
+  if (view.known.revision > (state.known?.revision ?? 0)) {
+    const own = state.known?.seal;
+    // The workflow's copy of a digest is what the store's is checked against, so the store cannot replace it.
+    state.known = own && own.sequence === view.known.seal?.sequence ? { ...view.known, seal: own } : view.known;
+    state.mirror = reflect(state.mirror, view);
+    const { wake } = view.next;
+    if (wake?.at !== state.next.wake?.at || state.wakeAt === undefined) state.wakeAt = wake && now + wake.in;
+    state.next = view.next;
+    if (view.refusal && !state.verdicts.some(({ id }) => id === view.refusal?.id)) remember(state, view.refusal);
+  }
+  state.settings = view.settings ?? state.settings;
+  if (state.deferred.length > 0 && state.mirror?.head.status !== 'draining') {
+    // A command that is with an activity stays first.
+    const busy = state.flights.some(({ request }) => request.kind === 'command') ? 1 : 0;
+    state.inbox = [...state.inbox.slice(0, busy), ...state.deferred, ...state.inbox.slice(busy)];
+    state.deferred = [];
+  }
+}
+
+function isOver(state: State): boolean {
+  return state.opened && state.mirror !== undefined && hasEnded(state.mirror.head.status);
+}
+
+/** A run that is to continue as new starts no more work. Once that has landed it leaves its inbox too, if it can carry it. */
+function isHandingOver(state: State, event: Event): boolean {
+  if (!event.historyIsLong || isOver(state) || isBusy(state, 'work')) return false;
+  return (
+    [...state.inbox, ...state.deferred].reduce((size, { payload = '' }) => size + payload.length + 200, 0) < CARRY_ROOM
+  );
+}
+
+function lastAction(state: State, event: Event, now: number): Action | undefined {
+  if (isBusy(state, 'control') || isBusy(state, 'post')) return undefined;
+  // Not before this run has made a call, or a server that suggested it at once would have the task go round for ever.
+  if (state.dispatch > 0 && isHandingOver(state, event)) return { type: 'continue' };
+  if (!isOver(state) || state.next.deliver) return undefined;
+  for (const signal of state.inbox) {
+    if (
+      state.verdicts.some(({ id }) => id === signal.id) ||
+      (signal.name === 'cancel' && state.mirror?.head.status === 'cancelled')
+    )
+      continue;
+    refuse(state, signal, 'task-ended', `the task has ended as ${state.mirror?.head.status}.`, now);
+  }
+  state.inbox = [];
+  return { type: 'end' };
+}
+
+function aborts(state: State): Action[] {
+  const due = state.next.abort
+    ? state.flights.filter(({ request, aborted }) => laneOf(request) === 'work' && !aborted)
+    : [];
+  if (due.length > 0)
+    state.flights = state.flights.map((flight) => (due.includes(flight) ? { ...flight, aborted: true } : flight));
+  return due.map(({ dispatch }) => ({ type: 'abort', dispatch }));
+}
+
+/** The calls that each lane would make now, backoff aside. */
+function wanted(state: State, event: Event): Request[] {
+  if (state.dispatch > 0 && isHandingOver(state, event)) return [];
+  const { next, inbox, start, continues } = state;
+  const [signal] = inbox;
+  const requests: Request[] = [];
+  if (!isBusy(state, 'control')) {
+    if (!state.opened) requests.push({ kind: 'open', start, continues });
+    else if (signal && !isOver(state)) requests.push({ kind: 'command', signal });
+    else if (state.stale && !isOver(state)) requests.push({ kind: 'sync' });
+  }
+  if (!state.opened) return requests;
+  if (next.deliver && !isBusy(state, 'post')) requests.push({ kind: 'deliver' });
+  // A pause stops dispatch from the moment that it arrives, before the store has it.
+  if (inbox.some(isStop) || event.historyIsLong) return requests;
+
+  const running = state.flights.flatMap(({ request }) => (request.kind === 'step' ? [request.step] : []));
+  const steps = next.steps.filter((step) => !running.includes(step)).slice(0, LIMITS.inFlight - running.length);
+  if (next.plan && !state.flights.some(({ request }) => request.kind === 'plan')) requests.push({ kind: 'plan' });
+  return [...requests, ...steps.map((step) => ({ kind: 'step' as const, step }))];
+}
+
+function calls(state: State, event: Event, now: number): Action[] {
+  const due = wanted(state, event).filter((request) => (state.backoff[laneOf(request)]?.until ?? 0) <= now);
+  return due.map((request) => {
+    const call = {
+      ...request,
+      dispatch: ++state.dispatch,
+      flying: state.flights.map(({ dispatch }) => dispatch),
+      known: state.known,
+    };
+    state.flights = [...state.flights, { dispatch: call.dispatch, request }];
+    if (request.kind === 'sync') state.stale = false;
+    return { type: 'call', call, local: laneOf(request) === 'control' && !state.backoff.control };
+  });
+}
+
+function timer(state: State, now: number): Action[] {
+  const retries = Object.values(state.backoff).flatMap((backoff) =>
+    backoff && backoff.until > now ? [backoff.until] : [],
+  );
+  const first = Math.min(state.wakeAt ?? Infinity, ...retries);
+  const at = first === Infinity ? undefined : first;
+  if (at === state.timerAt) return [];
+  state.timerAt = at;
+  return [{ type: 'timer', in: at === undefined ? undefined : Math.max(at - now, 1) }];
+}

@@ -1,0 +1,87 @@
+import { isOmitted, type Standing } from '../protocol/calls';
+import type { Checkpoint } from '../protocol/checkpoint';
+import type { Json } from '../protocol/json';
+import type { State } from './machine';
+import { bytesOf } from './payloads';
+
+/** Temporal fails a query result over 2 MiB, and a codec may add to it. */
+const ROOM = 1_400_000;
+
+function omissions(checkpoint: Checkpoint, { mirror }: State): string[] {
+  if (!mirror) return ['input', 'pending', 'completed', 'state', 'conversation', 'artifacts', 'queues', 'messages'];
+  const { completed, conversation, totals = {} } = mirror.excerpt;
+  const omitted: string[] = mirror.moreHolds ? ['some holds'] : [];
+  const check = (path: string, value: unknown) => isOmitted(value) && omitted.push(path);
+  const missing = (what: string, count = 0) => count > 0 && omitted.push(`${count} of ${what}`);
+
+  for (const part of ['input', 'state', 'result'] as const) check(part, checkpoint[part]);
+  for (const step of [...checkpoint.pending, ...checkpoint.completed]) {
+    check(`input of step ${step.name}`, step.input);
+    check(`result of step ${step.name}`, 'result' in step && step.result);
+  }
+  checkpoint.conversation.forEach((turn, index) => check(`conversation[${index + (conversation?.from ?? 0)}]`, turn));
+  checkpoint.messages.forEach(({ body }, index) => check(`messages[${index}]`, body));
+  missing('the earliest completed steps', completed?.from);
+  missing('the earliest turns of the conversation', conversation?.from);
+  missing('the latest messages', (totals.messages ?? 0) - checkpoint.messages.length);
+  for (const part of ['artifacts', 'queues'] as const) {
+    for (const [name, value] of Object.entries(checkpoint[part])) check(`${part}.${name}`, value);
+    missing(`the ${part}`, (totals[part] ?? 0) - Object.keys(checkpoint[part]).length);
+  }
+  return omitted;
+}
+
+/** The answer to the `checkpoint` query. If nothing is `omitted` and it has a seal, it is the sealed checkpoint itself. */
+export function checkpointOf(state: State, task: string, agent: string): Checkpoint {
+  const { mirror, problem, verdicts } = state;
+  const excerpt = mirror?.excerpt ?? {};
+  const running = state.flights.flatMap(({ request }) => (request.kind === 'step' ? [request.step] : []));
+  const head = mirror?.head ??
+    state.head ?? {
+      ...({ format: 1, status: 'running' } as const),
+      ...{ task, agent: { name: agent, version: 0 }, tags: [], epoch: 0, sequence: 0, holds: [], budget: {} },
+      ...{ spend: { micros: 0, tokens: 0, steps: 0, time: 0 }, audit: { entries: 0, hash: '' } },
+    };
+  const stopping = head.status === 'running' && state.inbox.some(({ name }) => name === 'pause' || name === 'cancel');
+  const checkpoint: Checkpoint = {
+    ...head,
+    status: stopping ? 'draining' : head.status,
+    problem,
+    running: running.length > 0 && !head.seal ? running : undefined,
+    pending: mirror?.pending ?? [],
+    verdicts,
+    input: excerpt.input ?? null,
+    result: excerpt.result,
+    state: excerpt.state ?? null,
+    completed: excerpt.completed?.items ?? [],
+    conversation: excerpt.conversation?.items ?? ([] as Json[]),
+    artifacts: excerpt.artifacts ?? {},
+    queues: excerpt.queues ?? {},
+    messages: excerpt.messages ?? [],
+  };
+  const omitted = omissions(checkpoint, state).slice(0, 200);
+  for (const [part, empty] of Object.entries({
+    completed: [],
+    conversation: [],
+    artifacts: {},
+    queues: {},
+    result: undefined,
+  })) {
+    if (bytesOf(JSON.stringify(checkpoint)) <= ROOM) break;
+    Object.assign(checkpoint, { [part]: empty });
+    omitted.push(part);
+  }
+  return omitted.length > 0 ? { ...checkpoint, omitted } : checkpoint;
+}
+
+export function standingOf(state: State, id: unknown): Standing {
+  const head = state.mirror?.head;
+  return {
+    status: head?.status,
+    agentFound: head && head.agent.version > 0,
+    known: state.known,
+    problem: state.problem,
+    queued: [...state.inbox, ...state.deferred].some((signal) => signal.id === (id ?? signal.id)),
+    verdict: state.verdicts.find((verdict) => verdict.id === id),
+  };
+}
