@@ -3,8 +3,11 @@ import type { Checkpoint, Head, Hold, Seal, Status } from '../protocol/checkpoin
 import { iso, type Duration } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
 import { shownHolds } from '../store/tasks';
+import { budgetClient, type BudgetClient } from './budgets';
+import { fleetClient, type FleetClient } from './fleets';
 import { taskHandle, type TaskHandle } from './handle';
 import { Link, type ClientOptions } from './link';
+import { recordsClient, type RecordsClient } from './records';
 import { restore, start, type StartOptions } from './start';
 import { TaskWorkflow } from './workflow';
 
@@ -46,6 +49,12 @@ export interface HoldpointClient {
   ): Promise<TaskHandle>;
   /** Newest first. Needs the store, and no worker. */
   list(filter?: TaskFilter): Promise<TaskSummary[]>;
+  /** Holds over many tasks at once. Needs the store. */
+  readonly fleet: FleetClient;
+  /** Budgets that many tasks share. Needs the store. */
+  readonly budgets: BudgetClient;
+  /** The audit trail and earlier checkpoints. Needs only the store. */
+  readonly records: RecordsClient;
   /** Closes what this client opened. A Temporal client that you passed in stays open. */
   close(): Promise<void>;
 }
@@ -100,6 +109,9 @@ export function clientOn(link: Link): HoldpointClient {
       return taskHandle(link, id);
     },
     list: (filter) => list(link, filter),
+    fleet: fleetClient(link),
+    budgets: budgetClient(link),
+    records: recordsClient(link),
     close: () => link.close(),
   };
 }

@@ -4,3 +4,6 @@ export type { CommandOptions } from './commands';
 export type { AnswerOptions, StopOptions, TaskHandle } from './handle';
 export type { ClientOptions } from './link';
 export type { StartOptions } from './start';
+export type * from './budgets';
+export type * from './fleets';
+export type * from './records';

@@ -1,6 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import type { WorkerOptions } from '@temporalio/worker';
+import { Runtime, type WorkerOptions } from '@temporalio/worker';
 import { z } from 'zod';
+import { fleetActivities } from '../activities/fleet-release';
+import { metricsObserver } from '../activities/metrics';
+import { noticeActivities } from '../activities/notify';
 import { createRuntime } from '../activities/runtime';
 import { taskActivities } from '../activities/temporal';
 import { agentsByName, type Agent } from '../agent/agent';
@@ -44,7 +47,15 @@ export async function withHoldpoint(options: WorkerOptions, holdpoint: AttachOpt
     create: true,
   });
   const { notifiers = [] } = holdpoint;
-  const runtime = createRuntime({ id: randomUUID(), store, agents, notifiers, heartbeat, private: codecs.length > 0 });
+  const runtime = createRuntime({
+    id: randomUUID(),
+    store,
+    agents,
+    notifiers,
+    heartbeat,
+    private: codecs.length > 0,
+    observe: metricsObserver(Runtime.instance().metricMeter),
+  });
   const withdraw = await announce(runtime, options.taskQueue).catch(async (error: unknown) => {
     await store.close();
     throw error;
@@ -56,7 +67,12 @@ export async function withHoldpoint(options: WorkerOptions, holdpoint: AttachOpt
       // An abort reaches a step in the answer to a heartbeat.
       maxHeartbeatThrottleInterval: Math.min(heartbeat / 4, 1000),
       ...options,
-      activities: { ...options.activities, ...taskActivities(runtime) },
+      activities: {
+        ...options.activities,
+        ...taskActivities(runtime),
+        ...fleetActivities(runtime),
+        ...noticeActivities(runtime),
+      },
       interceptors: options.workflowBundle ? options.interceptors : { ...options.interceptors, workflowModules },
     },
     store: store.location,

@@ -1,1 +1,3 @@
+export { fleetHold } from './fleet';
+export { holdpointNotice } from './notice';
 export { agentTask } from './task';

@@ -1,0 +1,5 @@
+import type { Runtime } from './runtime';
+
+export function fleetActivities(_runtime: Runtime): object {
+  return {};
+}

@@ -1,0 +1,7 @@
+import type { Link } from './link';
+
+export type BudgetClient = object;
+
+export function budgetClient(_link: Link): BudgetClient {
+  return {};
+}
