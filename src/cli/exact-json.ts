@@ -1,0 +1,39 @@
+/** A number's digits and scale, which are the same however it is spelt: 1.50, 15e-1. */
+function decimal(literal: string): string {
+  const [, whole = '', fraction = '', exponent = '0'] = /^-?(\d+)(?:\.(\d+))?(?:e(.+))?$/i.exec(literal) ?? [];
+  const digits = (whole + fraction).replace(/^0+/, '');
+  let end = digits.length;
+  while (digits[end - 1] === '0') end--;
+  return end === 0 ? '0' : `${digits.slice(0, end)}e${Number(exponent) - fraction.length + digits.length - end}`;
+}
+
+function endOfString(text: string, start: number): number {
+  let at = start + 1;
+  while (text[at] !== '"') at += text[at] === '\\' ? 2 : 1;
+  return at + 1;
+}
+
+const brief = (text: string) => (text.length > 60 ? `${text.slice(0, 60)}…` : text);
+
+/** What `JSON.parse` would silently change in a text that it accepts, if anything. */
+export function findLoss(text: string): string | undefined {
+  const tokens = /["{}:]|-?\d[\d.eE+-]*/g;
+  const objects: Set<string>[] = [];
+  let latestString = '""';
+  for (let match; (match = tokens.exec(text));) {
+    const [token] = match;
+    const { index } = match;
+    const where = () => `on line ${text.slice(0, index).split('\n').length}`;
+    if (token === '{') objects.push(new Set());
+    else if (token === '}') objects.pop();
+    else if (token === '"') latestString = text.slice(index, (tokens.lastIndex = endOfString(text, index)));
+    else if (token === ':') {
+      const key = JSON.parse(latestString) as string;
+      if (objects.at(-1)?.has(key)) return `has the key ${brief(latestString)} twice, ${where()}. Keep only one`;
+      objects.at(-1)?.add(key);
+    } else if (!Number.isFinite(Number(token)) || decimal(token) !== decimal(String(Number(token)))) {
+      return `has the number ${brief(token)} ${where()}, which would be read as ${Number(token)}. Write it as a string`;
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,58 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander';
+import * as budget from './commands/budget';
+import * as reviewConsole from './commands/console';
+import * as fleet from './commands/fleet';
+import * as records from './commands/records';
+import * as rehearse from './commands/rehearse';
+import { exit, EXIT, report, UsageError } from './exit';
+import { nonEmpty } from './flags';
+import type { GlobalOptions } from './session';
+
+const { version } = require('../../package.json') as { version: string };
+
+function createProgram(): Command {
+  const program = new Command('holdpoint')
+    .description('Graceful pause for AI agents, on Temporal.')
+    .version(version)
+    .option('--json', 'print JSON')
+    .option('--by <name>', "who gives the command (default: the system's user name)", nonEmpty)
+    .option('--config <module>', 'the configuration module (default: HOLDPOINT_CONFIG, holdpoint.config.*)', nonEmpty)
+    .option('--store <location>', 'a SQLite path or a PostgreSQL URL (default: HOLDPOINT_STORE)', nonEmpty)
+    .option('--task-queue <name>', "the workers' task queue (default: HOLDPOINT_TASK_QUEUE, holdpoint)", nonEmpty)
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: () => undefined })
+    .exitOverride();
+  const groups = {
+    'Fleets and budgets:': [fleet, budget],
+    'Review:': [records, rehearse, reviewConsole],
+  };
+  for (const [heading, modules] of Object.entries(groups)) {
+    program.commandsGroup(heading);
+    for (const { register } of modules) register(program);
+  }
+  return program;
+}
+
+async function main(): Promise<number> {
+  // The reader has all that it wants, as with `| head`.
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on('error', (error: NodeJS.ErrnoException) => {
+      if (error.code !== 'EPIPE') process.exit(EXIT.failed);
+    });
+  }
+  const program = createProgram();
+  try {
+    await program.parseAsync();
+    return Number(process.exitCode ?? EXIT.done);
+  } catch (error) {
+    const json = program.opts<GlobalOptions>().json ?? false;
+    if (!(error instanceof CommanderError)) return report(error, json);
+    if (error.exitCode === 0) return EXIT.done;
+    if (error.code === 'commander.help') return EXIT.usage;
+    const problem = error.message.replace(/^error: /, '');
+    return report(new UsageError(`${problem}\nAdd --help to see what the command takes.`), json);
+  }
+}
+
+void main().then(exit);

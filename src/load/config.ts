@@ -1,0 +1,42 @@
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { z } from 'zod';
+import { aFunction } from '../agent/options';
+import type { Config } from '../protocol/config';
+import { HoldpointError } from '../protocol/errors';
+import { durationSchema, parse } from '../protocol/parse';
+import { loadModule } from './module';
+
+const NAMES = ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => `holdpoint.config.${extension}`);
+
+// Strict, because a misspelt `codecs` would send secrets in the clear.
+const configSchema = z.strictObject({
+  store: z.string().optional(),
+  taskQueue: z.string().optional(),
+  codecs: z.array(z.object({ encode: aFunction, decode: aFunction })).optional(),
+  notifiers: z.array(aFunction).optional(),
+  heartbeatTimeout: durationSchema.optional(),
+} satisfies Record<keyof Config, z.ZodType>);
+
+/** The configuration module: the one named, or `HOLDPOINT_CONFIG`, or `holdpoint.config.*` in the working folder. */
+export function findConfig(named?: string): string | undefined {
+  const path = [named, process.env.HOLDPOINT_CONFIG].find(Boolean);
+  const found = path ? [path] : NAMES.filter((name) => existsSync(name));
+  if (found.length <= 1) return found[0] && resolve(found[0]);
+  throw new HoldpointError('invalid-definition', `This folder has ${found.join(' and ')}. Choose one with --config.`);
+}
+
+/** The default export of the configuration module, or else its named exports. Empty, if there is no module. */
+export async function loadConfig(named?: string): Promise<Config> {
+  const file = findConfig(named);
+  if (!file) return {};
+  const exported = await loadModule(file, 'configuration module');
+  const given: unknown = await ('default' in exported ? exported.default : { ...exported });
+  const invalid = (problem: string) => new HoldpointError('invalid-definition', `${file} is not valid: ${problem}.`);
+  // The parsed copy would part a codec's methods from their instance.
+  parse(configSchema, given, 'config', invalid);
+  const config = given as Config;
+  // The module must name the same store from whichever folder a command runs.
+  const isPath = config.store && !config.store.includes('://') && config.store !== ':memory:';
+  return { ...config, store: isPath ? resolve(dirname(file), config.store ?? '') : config.store };
+}

@@ -1,0 +1,3 @@
+export { loadAgents } from './agents';
+export { findConfig, loadConfig } from './config';
+export { loadModule } from './module';

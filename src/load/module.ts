@@ -1,0 +1,67 @@
+import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { HoldpointError, messageOf } from '../protocol/errors';
+
+type Exports = Record<string, unknown>;
+
+/* eslint-disable @typescript-eslint/no-require-imports -- a hook slows every later import, so it waits until it is needed */
+const hooks = {
+  commonjs: () => (require('tsx/cjs/api') as typeof import('tsx/cjs/api')).register(),
+  module: () => (require('tsx/esm/api') as typeof import('tsx/esm/api')).register(),
+};
+const requireFile = (file: string) => require(file) as unknown;
+/* eslint-enable @typescript-eslint/no-require-imports */
+
+const installed = new Set<keyof typeof hooks>();
+function install(format: keyof typeof hooks): void {
+  if (!installed.has(format)) hooks[format]();
+  installed.add(format);
+}
+
+/** Node's own rule: the extension, and then the nearest package.json. */
+function isEsModule(file: string): boolean {
+  if (/\.[cm][jt]s$/.test(file)) return /\.m[jt]s$/.test(file);
+  for (let folder = dirname(file); ; folder = dirname(folder)) {
+    const manifest = join(folder, 'package.json');
+    if (existsSync(manifest)) {
+      return (JSON.parse(readFileSync(manifest, 'utf8').trim()) as { type?: string }).type === 'module';
+    }
+    if (folder === dirname(folder)) return false;
+  }
+}
+
+async function evaluate(file: string): Promise<Exports> {
+  // An ES module may import CommonJS ones.
+  install('commonjs');
+  if (isEsModule(file)) {
+    install('module');
+    return (await import(pathToFileURL(file).href)) as Exports;
+  }
+  const exported = requireFile(file);
+  const named = Object(exported) as Exports;
+  return named.__esModule ? named : { ...named, default: exported };
+}
+
+/**
+ * The exports of a user's module, in TypeScript or JavaScript. Those of a CommonJS module are also its `default`.
+ * `role` is what errors call it.
+ */
+export async function loadModule(path: string, role: string): Promise<Exports> {
+  const file = resolve(path);
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) {
+    throw new HoldpointError('invalid-definition', `There is no file ${file}. Give the path of the ${role}.`);
+  }
+  try {
+    return await evaluate(realpathSync(file));
+  } catch (cause) {
+    const problem = messageOf(cause, 2000);
+    const frame =
+      cause instanceof Error && cause.stack?.split('\n').find((line) => /^\s+at /.test(line) && line.includes(file));
+    const remedy = problem.includes('Top-level await')
+      ? '\nThat needs an ES module: end its name in .mts or .mjs, or set "type": "module" in package.json.'
+      : '';
+    const message = `The ${role} ${file} cannot be loaded: ${problem}${frame ? `\n${frame}` : ''}${remedy}`;
+    throw new HoldpointError('invalid-definition', message, { cause });
+  }
+}
