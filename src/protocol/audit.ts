@@ -1,5 +1,5 @@
 import type { Limits, Spend } from './budget';
-import type { Hold, Status } from './checkpoint';
+import type { Head, Hold, Status } from './checkpoint';
 import { digest } from './digest';
 import type { Json } from './json';
 
@@ -46,7 +46,9 @@ export type AuditEvent =
   | { type: 'resolved'; request: string; step: string; key: string; applied: boolean; reason?: string }
   | { type: 'budget'; from: Limits; to: Limits; reason?: string }
   | { type: 'message'; fingerprint: string }
-  | { type: 'cancelled'; reason?: string };
+  | { type: 'cancelled'; reason?: string }
+  /** Stands for all the entries before it, which were deleted. `previous` is the hash of the last of them. */
+  | { type: 'pruned'; previous: string };
 
 /** `by` is only declared, unless `authenticated` says otherwise. */
 export interface Actor {
@@ -59,4 +61,10 @@ export type AuditEntry = AuditEvent & Actor & { task: string; n: number; at: str
 
 export function chainHash(previous: string, entry: object): string {
   return digest([previous, { ...entry, hash: undefined }]);
+}
+
+/** The entry that follows `head`, the end of a task's trail. */
+export function nextEntry(head: Head['audit'], task: string, at: string, event: AuditEvent, actor: Actor): AuditEntry {
+  const entry = { task, n: head.entries + 1, at, ...actor, ...structuredClone(event) };
+  return { ...entry, hash: chainHash(head.hash, entry) };
 }

@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import { nextEntry } from '../../protocol/audit';
+import type { Status } from '../../protocol/checkpoint';
+import { Refusal } from '../../protocol/errors';
+import { newInventory } from '../../protocol/inventory';
+import { durationSchema, nameSchema, parse } from '../../protocol/parse';
+import { hasEnded } from '../../protocol/status';
+import { iso, type Duration } from '../../protocol/time';
+import { Log } from '../../store/log';
+import type { TaskRecord } from '../../store/records';
+import type { Db, Store } from '../../store/store';
+import { taskLocks } from '../../store/tasks';
+
+export interface PruneOptions {
+  /** How long ago a task must have ended. */
+  olderThan: Duration;
+  agent?: string;
+  /** Reports what would be pruned, and changes nothing. */
+  dryRun?: boolean;
+  by?: string;
+}
+
+export interface PruneReport {
+  dryRun: boolean;
+  /** With how many checkpoints and audit entries each lost. */
+  pruned: { task: string; agent: string; status: Status; ended: string; checkpoints: number; entries: number }[];
+  /** Tasks that are old enough, but still needed. */
+  kept: { task: string; reason: string }[];
+}
+
+const PAGE = 500;
+const ENDED: Status[] = ['completed', 'failed', 'cancelled'];
+
+const optionsSchema = z.strictObject({
+  olderThan: durationSchema,
+  agent: nameSchema.optional(),
+  dryRun: z.boolean().default(false),
+  by: nameSchema.optional(),
+});
+
+const endOf = ({ head, updated }: TaskRecord) => (head.seal ? Date.parse(head.seal.at) : updated);
+
+/** The ids of the unpruned tasks that had ended by `cutoff`, oldest first. Read in pages, as there may be millions. */
+async function* endedBy(store: Store, cutoff: number, agent?: string): AsyncGenerator<string> {
+  for (let from = 0; ;) {
+    const tasks = await store.read(async (db) => {
+      const among = (to: number) => ({ agent, status: ENDED, created: { from, to } });
+      const page = await db.tasks.find(among(cutoff + 1), { by: 'created', limit: PAGE });
+      const last = page[PAGE - 1];
+      // A page must not end between two tasks of the same millisecond.
+      return last ? db.tasks.find(among(last.created + 1), { by: 'created' }) : page;
+    });
+    for (const task of tasks) if (task.pruned === undefined && endOf(task) <= cutoff) yield task.head.task;
+    if (tasks.length < PAGE) return;
+    from = (tasks.at(-1)?.created ?? cutoff) + 1;
+  }
+}
+
+async function whyKeep(db: Db, { head, ancestors, outbox }: TaskRecord): Promise<string | undefined> {
+  for (const { task } of ancestors) {
+    const ancestor = await db.tasks.get(task);
+    if (ancestor && !hasEnded(ancestor.head.status)) return `Its parent task ${task} has not ended.`;
+  }
+  // The ledger is asked, and not the task's holds: it goes on learning after the task has ended.
+  for (const step of head.pending) {
+    const entry = step.doubt && step.key !== undefined && (await db.effects.get(step.key));
+    if (entry && !entry.applied && entry.open.length > 0) return `The outcome of step ${step.name} is in doubt.`;
+  }
+  for (const { doc: entry, key } of await db.effects.scan({ task: head.task })) {
+    if (!entry) return `The ledger's entry for key ${key.key} cannot be read.`;
+    if (!entry.applied && entry.open.length > 0) return `The outcome of step ${entry.step} is in doubt.`;
+    if (entry.evidence.some(({ contradicts }) => contradicts))
+      return `Step ${entry.step} reported success after it had been answered with "not applied".`;
+  }
+  return outbox.length > 0 ? 'It still has notices or signals to deliver.' : undefined;
+}
+
+/** Leaves what a repeated start needs: the task's record, with a log that holds only its result. The ledger is not touched. */
+function bury(db: Db, task: TaskRecord, { inventory: { result } }: Log, by?: string): void {
+  const id = task.head.task;
+  for (const table of [db.changes, db.checkpoints, db.audit, db.verdicts]) table.delete({ task: id });
+  db.changes.put({ task: id, n: task.changes, change: { replace: { ...newInventory(), result } } });
+  const entry = nextEntry(task.audit, id, iso(db.now), { type: 'pruned', previous: task.audit.hash }, { by });
+  db.audit.put(entry);
+  db.tasks.put({
+    ...task,
+    head: { ...task.head, pending: [], planning: undefined },
+    ...{ stamps: [], repeats: {}, base: task.changes, changes: task.changes + 1 },
+    audit: { entries: entry.n, hash: entry.hash },
+    revision: task.revision + 1,
+    pruned: db.now,
+  });
+}
+
+export async function prune(store: Store, options: PruneOptions): Promise<PruneReport> {
+  const invalid = (problem: string) => new Refusal('invalid-command', `${problem}. Nothing was pruned.`);
+  const { olderThan, agent, dryRun, by } = parse(optionsSchema, options, 'options', invalid);
+  const cutoff = (await store.read((db) => Promise.resolve(db.now))) - olderThan;
+  const report: PruneReport = { dryRun, pruned: [], kept: [] };
+
+  async function consider(db: Db, id: string): Promise<Partial<PruneReport>> {
+    const task = await db.tasks.get(id);
+    if (!task || task.pruned !== undefined) return {};
+    const reason = await whyKeep(db, task);
+    if (reason) return { kept: [{ task: id, reason }] };
+    const log = await Log.read(db, id, task);
+    if (log.damaged) return { kept: [{ task: id, reason: 'Part of it cannot be read, and may be its result.' }] };
+    if (!dryRun) bury(db, task, log, by);
+    const { agent, status, sequence: checkpoints } = task.head;
+    const ended = iso(endOf(task));
+    return { pruned: [{ task: id, agent: agent.name, status, ended, checkpoints, entries: task.audit.entries }] };
+  }
+
+  // One transaction a task, so that a long prune holds up no worker and can be stopped at any point.
+  for await (const id of endedBy(store, cutoff, agent)) {
+    const work = (db: Db) => consider(db, id);
+    const { pruned = [], kept = [] } = await (dryRun ? store.read(work) : store.write(taskLocks(id), work));
+    report.pruned.push(...pruned);
+    report.kept.push(...kept);
+  }
+  return report;
+}
