@@ -1,7 +1,20 @@
-import { addSpend, METERS, noSpend, type Limits, type Spend } from '../protocol/budget';
+import {
+  addSpend,
+  describeUse,
+  formatAmount,
+  METERS,
+  meterName,
+  turnPeriod,
+  type Limits,
+  type Meter,
+  type Spend,
+  type Tab,
+} from '../protocol/budget';
 import type { HoldOf, PendingStep } from '../protocol/checkpoint';
 import { iso } from '../protocol/time';
 import type { Turn } from './turn';
+
+const REVIEW = { soonest: 60_000, latest: 15 * 60_000 };
 
 /** Limits, and the spend that counts against them since `from`. */
 interface Account {
@@ -9,6 +22,7 @@ interface Account {
   name: string;
   limits: Limits;
   spent: Spend;
+  tab: Tab;
   from: number;
   until?: string;
   save(): void;
@@ -19,45 +33,27 @@ type Overrun = Omit<HoldOf<'budget'>, 'since'>;
 function accountsOf({ db, now, task, around }: Turn): Account[] {
   const family = [task, ...around.ancestors].map((member): Account => {
     const { task: name, budget: limits } = member.head;
-    return { scope: 'task', name, limits, spent: member.meter, from: 0, save: () => db.tasks.put(member) };
+    return { scope: 'task', name, limits, spent: member.meter, tab: member, from: 0, save: () => db.tasks.put(member) };
   });
   const shared = around.budgets.map((budget): Account => {
-    const { name, limits, start, period } = budget;
-    const window = Math.floor((now - start) / period);
-    if (window > budget.window) Object.assign(budget, { window, spent: noSpend() });
-    const from = start + budget.window * period;
-    return {
-      scope: 'fleet',
-      name,
-      limits,
-      spent: budget.spent,
-      from,
-      until: iso(from + period),
-      save: () => db.budgets.put(budget),
-    };
+    const { from, until } = turnPeriod(budget, now);
+    const { name, limits, spent, since } = budget;
+    const counts = { from: Math.max(from, since), until: iso(until) };
+    return { scope: 'fleet', name, limits, spent, tab: budget, ...counts, save: () => db.budgets.put(budget) };
   });
   return [...family, ...shared];
 }
 
-function overrunOf(
-  { scope, name, limits, spent, until }: Account,
-  limit: keyof Spend,
-  need: number,
-): Overrun | undefined {
+function isBehind(account: Account, hold: Overrun): boolean {
+  return account.scope === hold.scope && account.name === hold.name;
+}
+
+function overrunOf({ scope, name, limits, spent, until }: Account, limit: Meter, need: number): Overrun | undefined {
   const [max, used] = [limits[limit], spent[limit]];
   if (max === undefined || used + need <= max) return undefined;
-  const reason = `${scope === 'task' ? 'Task' : 'Shared budget'} ${name} has used ${used} of its limit of ${max} ${limit === 'time' ? 'ms' : limit}`;
-  return {
-    kind: 'budget',
-    scope,
-    name,
-    limit,
-    max,
-    used,
-    need,
-    until,
-    reason: `${reason}${need ? `, and needs ${need} more` : ''}.`,
-  };
+  const use = { scope, name, limit, max, used };
+  const reason = `${describeUse(use)}${need ? `, and the next call needs ${formatAmount(limit, need)}` : ''}.`;
+  return { kind: 'budget', ...use, need, until, reason };
 }
 
 function loopOf({ head }: Turn, repeat = 0): Overrun | undefined {
@@ -78,20 +74,23 @@ export function affords(turn: Turn, cost: Partial<Spend>, step?: PendingStep): b
   return !overrun;
 }
 
+/** Warns once for each limit and period, however often refunds take the spend back under the threshold. */
+function warn(turn: Turn, { scope, name, limits, spent, tab, until }: Account, limit: Meter): void {
+  const [max, used] = [limits[limit], spent[limit]];
+  const about = `${until ?? ''}:${max}`;
+  if (!max || used / max < (limits.warnAt ?? Infinity) || tab.warned?.[limit] === about) return;
+  tab.warned = { ...tab.warned, [limit]: about };
+  turn.notify(`warning:${scope}:${name}:${limit}`, { type: 'budget-warning', scope, name, limit, used, max });
+}
+
 /** Adds to the spend. A refund is a negative `cost`, with the time of the charge that it undoes. */
-export function charge(turn: Turn, cost: Partial<Spend>, chargedAt = turn.now): void {
+export function charge(turn: Turn, cost: Partial<Spend>, undoes?: number): void {
   for (const account of accountsOf(turn)) {
-    const { scope, name, limits, spent } = account;
-    if (chargedAt < account.from) continue;
-    const before = { ...spent };
-    addSpend(spent, cost);
+    // Only a refund is ever left out. A charge that waited for its lock while the period turned counts in the new one.
+    if (undoes !== undefined && undoes < account.from) continue;
+    addSpend(account.spent, cost);
     account.save();
-    for (const limit of METERS) {
-      const max = limits[limit];
-      if (max === undefined || limits.warnAt === undefined) continue;
-      if (before[limit] >= max * limits.warnAt || spent[limit] < max * limits.warnAt) continue;
-      turn.notify(`warning:${name}:${limit}`, { type: 'budget-warning', scope, name, limit, used: spent[limit], max });
-    }
+    for (const meter of METERS) if ((cost[meter] ?? 0) > 0) warn(turn, account, meter);
   }
 }
 
@@ -104,16 +103,65 @@ export function refund(turn: Turn, step: PendingStep, actual?: Partial<Spend>): 
   delete step.reserved;
 }
 
-/** Lifts each budget hold whose limit has been raised far enough, or whose period has ended. */
+/** Lifts each budget hold for which there is room now: after a raise, a refund, or the end of a period. */
 export function reviewBudgetHolds(turn: Turn): void {
   for (const hold of turn.holds('budget')) {
-    const account = accountsOf(turn).find(({ scope, name }) => scope === hold.scope && name === hold.name);
+    const account = accountsOf(turn).find((account) => isBehind(account, hold));
     const overrun =
       hold.limit === 'repeats' ? loopOf(turn, hold.used) : account && overrunOf(account, hold.limit, hold.need);
     if (overrun?.max === hold.max && overrun.until === hold.until) continue;
     turn.lift(hold);
     if (overrun) turn.hold(overrun);
   }
+}
+
+/** Keeps each budget's list of the tasks that it holds, and wakes those for which this turn has made room. */
+export function tendWaiters(turn: Turn): void {
+  const { task } = turn.host;
+  for (const account of accountsOf(turn)) {
+    const before = account.tab.waiters ?? [];
+    const own = before.find((waiter) => waiter.task === task);
+    const waiters = before.filter((waiter) => waiter !== own);
+    const hold = turn.holds('budget').find((hold) => isBehind(account, hold));
+    // The page went with the task that sent it, so another that is still held must send the next.
+    const heir = own?.paged && !hold ? waiters.find(({ woken }) => !woken) : undefined;
+    const due = waiters.filter(
+      (waiter) => waiter === heir || (!waiter.woken && !overrunOf(account, waiter.limit, waiter.need)),
+    );
+    for (const waiter of due) {
+      waiter.woken = true;
+      turn.wake(waiter.task);
+    }
+    if (hold && hold.limit !== 'repeats') waiters.push({ task, limit: hold.limit, need: hold.need, paged: own?.paged });
+    if (!own && !hold && due.length === 0) continue;
+    account.tab.waiters = waiters;
+    account.save();
+  }
+}
+
+/** Whether this task is the one to page about its hold. All the tasks under a budget run into it, and one page is enough. */
+export function takePage(turn: Turn, hold: HoldOf<'budget'>): boolean {
+  const account = accountsOf(turn).find((account) => isBehind(account, hold));
+  const waiters = account?.tab.waiters ?? [];
+  const own = waiters.find(({ task }) => task === turn.host.task);
+  if (!account || !own) return true;
+  const overrun = `${hold.until ?? ''}:${hold.limit}:${hold.max}`;
+  if (waiters.some((waiter) => waiter !== own && waiter.paged === overrun)) return false;
+  own.paged = overrun;
+  account.save();
+  return true;
+}
+
+/** When a task looks at a shared budget unasked: as its period ends, and now and then in case a raise died before waking it. */
+export function nextReview({ since, until }: HoldOf<'budget'>, now: number): string | undefined {
+  if (until === undefined) return undefined;
+  const wait = Math.min(Math.max(now - Date.parse(since), REVIEW.soonest), REVIEW.latest);
+  return iso(Math.min(Date.parse(until), now + wait));
+}
+
+export function remedyForBudget({ scope, name, limit, until }: HoldOf<'budget'>): string {
+  const command = `holdpoint budget ${scope === 'fleet' ? '--shared ' : ''}${name} --${limit === 'micros' ? 'cents' : limit} N`;
+  return `raise the ${meterName(limit)} limit with \`${command}\`${until ? `, or wait until ${until}` : ''}`;
 }
 
 export function tightestLimits(turn: Turn): Limits {

@@ -1,9 +1,14 @@
 import type { Hold } from '../protocol/checkpoint';
+import { failedValidation } from '../protocol/notice';
 import { hasEnded, holdId, needsPerson, stepOf } from '../protocol/status';
 import { iso } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
+import { takePage, tendWaiters } from './budgets';
 import { abridge } from './excerpt';
 import type { Turn } from './turn';
+
+/** What notices about a checkpoint that failed validation are filed under, as a hold's are under its id. */
+const INVALID = 'invalid-checkpoint';
 
 export function notifyOf(turn: Turn, type: 'held' | 'reminder' | 'escalated', hold: Hold): void {
   const step = turn.step(stepOf(hold));
@@ -13,30 +18,22 @@ export function notifyOf(turn: Turn, type: 'held' | 'reminder' | 'escalated', ho
   turn.notify(holdId(hold), { type, hold, input: step && abridge(step.input), approvers });
 }
 
-/** Every task under a shared budget runs into it, and only the first should page. */
-function isFirstOverrun(turn: Turn, hold: Hold): boolean {
-  if (hold.kind !== 'budget' || hold.scope !== 'fleet') return true;
-  const budget = turn.around.budgets.find(({ name }) => name === hold.name);
-  const overrun = `${hold.until}:${hold.limit}:${hold.max}`;
-  if (!budget || budget.paged === overrun) return false;
-  budget.paged = overrun;
-  turn.db.budgets.put(budget);
-  return true;
-}
-
-function announce(turn: Turn, holds: Hold[]): void {
-  for (const hold of holds) {
-    if (hold.task !== undefined || !needsPerson(hold) || Object.hasOwn(turn.task.shown, holdId(hold))) continue;
+/** Shows people the holds that are being sealed. A request's deadline starts now. */
+export function announceHolds(turn: Turn): void {
+  for (const hold of turn.head.holds) {
+    if (hold.task !== undefined || hold.kind === 'budget' || !needsPerson(hold)) continue;
+    if (Object.hasOwn(turn.task.shown, holdId(hold))) continue;
     const deadline = hold.kind === 'approval' ? turn.step(hold.step)?.approval?.policy.deadline : undefined;
     if (hold.kind === 'approval' && deadline !== undefined) hold.expiresAt ??= iso(turn.now + deadline);
-    turn.task.shown[holdId(hold)] = 0;
-    if (isFirstOverrun(turn, hold)) notifyOf(turn, 'held', hold);
+    notifyOf(turn, 'held', hold);
   }
 }
 
-/** Shows people the holds that are being sealed. A request's deadline starts now. */
-export function announceHolds(turn: Turn): void {
-  announce(turn, turn.head.holds);
+/** A signal has no reply, so whoever sent a resume may learn of its refusal in no other way. */
+export function announceRefusal(turn: Turn, command: string, code: string, message: string): void {
+  if (failedValidation(code)) turn.task.shown[INVALID] = turn.now;
+  else if (command !== 'resume' || turn.head.status !== 'paused') return;
+  turn.notify(failedValidation(code) ? INVALID : 'refused', { type: 'refused', code, message });
 }
 
 /** When each open request is next due a reminder. */
@@ -58,10 +55,14 @@ export function announceChanges(turn: Turn): void {
     if (task.shown[id]) turn.notify(id, { type: 'lifted', hold: entry.hold });
     Reflect.deleteProperty(task.shown, id);
   }
+  const movedOn = turn.entries.some(({ type }) => type === 'resumed' || type === 'repaired' || type === 'lifted');
+  if (task.shown[INVALID] && (movedOn || hasEnded(turn.head.status))) {
+    turn.notify(INVALID, { type: 'recovered' });
+    Reflect.deleteProperty(task.shown, INVALID);
+  }
+  tendWaiters(turn);
   // A runaway is worth a page at once, even if a long step keeps the task from sealing.
-  announce(
-    turn,
-    turn.head.holds.filter((hold) => hold.kind === 'budget'),
-  );
+  for (const hold of turn.holds('budget'))
+    if (!task.shown[holdId(hold)] && takePage(turn, hold)) notifyOf(turn, 'held', hold);
   for (const { hold, at } of reminders(task)) if (at <= turn.now) notifyOf(turn, 'reminder', hold);
 }

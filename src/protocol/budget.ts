@@ -9,6 +9,7 @@ const cents = whole.max(Math.floor(Number.MAX_SAFE_INTEGER / MICROS_PER_CENT));
 /** Money is in millionths of the currency's unit, and time in milliseconds spent inside steps and planning calls. */
 export const spendSchema = z.strictObject({ micros: whole, tokens: whole, steps: whole, time: whole });
 export type Spend = z.infer<typeof spendSchema>;
+export type Meter = keyof Spend;
 export const METERS = spendSchema.keyof().options;
 export const noSpend = (): Spend => ({ micros: 0, tokens: 0, steps: 0, time: 0 });
 
@@ -57,4 +58,59 @@ export function addSpend(spend: Partial<Spend>, more: Partial<Spend>): void {
     if (amount !== undefined)
       spend[meter] = Math.min(Math.max((spend[meter] ?? 0) + amount, 0), Number.MAX_SAFE_INTEGER);
   }
+}
+
+/** An amount as people read it. Money is in the currency's unit, worked out on digits so that no float rounds it. */
+export function formatAmount(meter: Meter | 'repeats', amount: number): string {
+  if (meter === 'time') return amount < 1000 ? `${amount}ms` : `${amount / 1000}s`;
+  if (meter !== 'micros') return amount.toLocaleString('en-US');
+  const digits = String(amount).padStart(7, '0');
+  return `${Number(digits.slice(0, -6)).toLocaleString('en-US')}.${digits.slice(-6).replace(/0{1,4}$/, '')}`;
+}
+
+export function meterName(meter: Meter | 'repeats'): string {
+  return meter === 'micros' ? 'money' : meter;
+}
+
+export function describeLimits(limits: Limits): string {
+  const set = [...METERS, 'repeats' as const].flatMap((meter) => {
+    const max = limits[meter];
+    return max === undefined ? [] : [`${meterName(meter)} ${formatAmount(meter, max)}`];
+  });
+  return set.join(', ') || 'none';
+}
+
+export function describeUse(use: { scope: 'task' | 'fleet'; name: string; limit: Meter; used: number; max: number }) {
+  const { scope, name, limit, used, max } = use;
+  const whose = `${scope === 'task' ? 'Task' : 'Shared budget'} ${name}`;
+  return `${whose} has used ${formatAmount(limit, used)} of its ${meterName(limit)} limit of ${formatAmount(limit, max)}`;
+}
+
+/** A task that a budget holds until there is room for `need`. */
+export interface Waiter {
+  task: string;
+  limit: Meter;
+  need: number;
+  /** It has been told to look again, and has not yet. */
+  woken?: true;
+  /** The overrun that it paged people about, for all who wait. */
+  paged?: string;
+}
+
+/** What the store keeps beside a budget's limits and spend. */
+export interface Tab {
+  waiters?: Waiter[];
+  /** For each meter, the period and limit that people were last warned about. */
+  warned?: Partial<Record<Meter, string>>;
+}
+
+/** Moves a shared budget on to the period that `now` is in, and gives that period. It never moves back. */
+export function turnPeriod(
+  budget: { start: number; period: number; window: number; spent: Spend },
+  now: number,
+): { from: number; until: number } {
+  const window = Math.floor((now - budget.start) / budget.period);
+  if (window > budget.window) Object.assign(budget, { window, spent: noSpend() });
+  const from = budget.start + budget.window * budget.period;
+  return { from, until: from + budget.period };
 }

@@ -1,3 +1,4 @@
+import type { Meter } from './budget';
 import type { Hold } from './checkpoint';
 import type { Json } from './json';
 
@@ -18,7 +19,9 @@ export type TaskEvent =
   | { type: 'held' | 'reminder' | 'escalated'; hold: Hold; input?: Json; approvers?: string[] }
   | { type: 'lifted'; hold: Hold }
   | { type: 'refused'; code: string; message: string }
-  | { type: 'budget-warning'; scope: 'task' | 'fleet'; name: string; limit: string; used: number; max: number };
+  /** The task is past a checkpoint that had failed validation. It has the subject of that refusal. */
+  | { type: 'recovered' }
+  | { type: 'budget-warning'; scope: 'task' | 'fleet'; name: string; limit: Meter; used: number; max: number };
 
 export interface FleetEvent {
   type: 'fleet-paused' | 'fleet-resumed';
@@ -28,5 +31,29 @@ export interface FleetEvent {
   tasks: number;
 }
 
-/** Throw to have the notice delivered again later. */
-export type Notifier = (notice: Notice) => void | Promise<void>;
+export interface NotifierContext {
+  /** Fires when the call has taken too long, and will be tried again. */
+  signal: AbortSignal;
+}
+
+/** Throw to have the notice delivered again later. An `AttemptError` says when, or that it is no use. */
+export type Notifier = (notice: Notice, context: NotifierContext) => unknown;
+
+/** Whether a refusal is about the checkpoint, the ledger or the code, and not about the command. */
+export function failedValidation(code: string): boolean {
+  return /^(checkpoint|ledger|agent)-/.test(code);
+}
+
+/** How long one call of a notifier may take, in milliseconds. */
+export const NOTIFIER_TIMEOUT = 30_000;
+
+/** `busy` means that the notifier was not called. `error` is users' text, so it travels only as a payload. */
+export type Delivery =
+  | { outcome: 'delivered' | 'busy' }
+  | { outcome: 'failed'; error: string; retryAfter?: number }
+  | { outcome: 'rejected'; error: string };
+
+export interface NoticeActivities {
+  holdpointNotifiers(): Promise<string[]>;
+  holdpointNotify(notifier: string, notice: Notice): Promise<Delivery>;
+}

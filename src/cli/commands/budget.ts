@@ -1,3 +1,125 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import type { SharedBudget, SharedBudgetOptions } from '../../client/budgets';
+import type { Budget, Limits, Spend } from '../../protocol/budget';
+import { Refusal } from '../../protocol/errors';
+import { UsageError } from '../exit';
+import { duration, nonEmpty, repeated, wholeNumber } from '../flags';
+import { action, type Session } from '../session';
+import { count, indent, safe, table } from '../text';
 
-export function register(_program: Command): void {}
+const LIMIT_FLAGS = ['cents', 'micros', 'tokens', 'steps', 'time', 'repeats', 'warnAt'] as const;
+const SHARED_FLAGS = ['period', 'start', 'agent', 'tag', 'remove'] as const;
+
+type LimitFlags = Partial<Record<(typeof LIMIT_FLAGS)[number], number | 'none'>>;
+type Options = LimitFlags &
+  Pick<SharedBudgetOptions, 'period' | 'start' | 'agent' | 'reason'> & {
+    shared?: boolean;
+    tag?: string[];
+    remove?: boolean;
+  };
+
+function percent(text: string): number {
+  const share = /^\d+(\.\d+)?%$/.test(text) ? parseFloat(text) / 100 : NaN;
+  if (share > 0 && share <= 1) return share;
+  throw new InvalidArgumentError('Give a share of the limit, such as 80%.');
+}
+
+const orNone = (parse: (text: string) => number) => (text: string) => (text === 'none' ? text : parse(text));
+
+function limitsOf(options: LimitFlags): Budget | undefined {
+  const given = LIMIT_FLAGS.filter((flag) => options[flag] !== undefined);
+  const limits = given.map((flag) => [flag, options[flag] === 'none' ? null : options[flag]] as const);
+  return given.length > 0 ? Object.fromEntries(limits) : undefined;
+}
+
+function usage(limits: Limits, spent: Spend): string {
+  const { formatAmount, METERS, meterName } =
+    require('../../protocol/budget') as typeof import('../../protocol/budget');
+  const rows = METERS.map((meter) => {
+    const max = limits[meter];
+    return [meterName(meter), formatAmount(meter, spent[meter]), max === undefined ? 'none' : formatAmount(meter, max)];
+  });
+  const repeats = limits.repeats === undefined ? [] : [['repeats', '', limits.repeats]];
+  return indent(table([['', 'USED', 'LIMIT'], ...rows, ...repeats]));
+}
+
+function describe({ name, selector: { agent, tags = [] }, limits, spent, until, held }: SharedBudget): string {
+  const covers = [...(agent ? [`agent ${agent}`] : []), ...tags.map((tag) => `tag ${tag}`)].join(' and ');
+  const holds = held.length > 0 ? ` It holds ${count(held.length, 'task')}.` : '';
+  const heading = safe`Shared budget ${name} covers ${covers || 'every task'}. This period ends at ${until}.${holds}`;
+  return `${heading}\n${usage(limits, spent)}`;
+}
+
+async function taskBudget(session: Session, id: string, options: Options): Promise<void> {
+  const stray = SHARED_FLAGS.find((flag) => options[flag] !== undefined);
+  if (stray) throw new UsageError(`--${stray} is for a shared budget. Add --shared.`);
+  const task = (await session.client()).task(id);
+  const limits = limitsOf(options);
+  if (limits) {
+    const verdict = await task.budget(limits, { by: session.by, reason: options.reason });
+    return session.print(verdict, safe`${verdict.message}`);
+  }
+  const { budget, spend, holds } = await task.checkpoint();
+  const overruns = holds.filter(({ kind }) => kind === 'budget');
+  const lines = [safe`Task ${id}`, usage(budget, spend), ...overruns.map(({ reason }) => safe`Held: ${reason}`)];
+  session.print({ task: id, limits: budget, spent: spend, holds: overruns }, lines.join('\n'));
+}
+
+async function sharedBudget(session: Session, name: string, options: Options): Promise<void> {
+  const { budgets } = await session.client();
+  const { period, start, agent, tag: tags, reason, remove } = options;
+  const changes = { limits: limitsOf(options), period, start, agent, tags };
+  const unknown = () =>
+    new Refusal('unknown-budget', `There is no shared budget ${name}. Run \`holdpoint budget\` to list them.`);
+
+  if (Object.values(changes).some((change) => change !== undefined)) {
+    const budget = await budgets.set(name, { ...changes, by: session.by, reason });
+    const woken =
+      budget.held.length > 0 ? `\nWoke ${count(budget.held.length, 'task')}. Those that now fit go on.` : '';
+    session.print(budget, describe({ ...budget, held: [] }) + woken);
+  } else if (remove) {
+    if (!(await budgets.remove(name))) throw unknown();
+    session.print({ name, removed: true }, safe`Removed shared budget ${name}. The tasks that it held go on.`);
+  } else {
+    const budget = (await budgets.list()).find((budget) => budget.name === name);
+    if (!budget) throw unknown();
+    session.print(budget, describe(budget));
+  }
+}
+
+async function listBudgets(session: Session, options: Options): Promise<void> {
+  if (limitsOf(options) || SHARED_FLAGS.some((flag) => options[flag] !== undefined))
+    throw new UsageError('Name a task, or with --shared a shared budget.');
+  const budgets = await (await session.client()).budgets.list();
+  const none = 'There is no shared budget. Set one with `holdpoint budget NAME --shared --cents N --period 1d`.';
+  session.print(budgets, budgets.map(describe).join('\n\n') || none);
+}
+
+export function register(program: Command): void {
+  const whole = orNone(wholeNumber);
+  program
+    .command('budget')
+    .description("show or change a task's limits or a shared budget; with no name, list the shared budgets")
+    .argument('[name]', "a task's id, or with --shared a shared budget's name", nonEmpty)
+    .addOption(new Option('--cents <n>', 'money, in hundredths').argParser(whole).conflicts('micros'))
+    .option('--micros <n>', 'money, in millionths', whole)
+    .option('--tokens <n>', "a model's tokens", whole)
+    .option('--steps <n>', 'attempts at steps, and planning calls', whole)
+    .option('--time <duration>', 'time spent in steps and planning calls', orNone(duration))
+    .option('--repeats <n>', 'hold when the same call is asked for this many times running', whole)
+    .option('--warn-at <percent>', 'send a warning at this share of a limit, such as 80%', orNone(percent))
+    .option('--reason <text>', 'why, for the record')
+    .option('--shared', 'the name is that of a budget that many tasks share')
+    .option('--period <duration>', 'shared: how often its spend goes back to zero', duration)
+    .option('--start <time>', 'shared: a time at which a period begins, such as 2030-01-01T00:00:00Z')
+    .option('--agent <name>', "shared: cover only this agent's tasks", nonEmpty)
+    .option('--tag <tag>', 'shared: cover only tasks with this tag (repeatable)', repeated)
+    .addOption(new Option('--remove', 'shared: remove it').conflicts([...LIMIT_FLAGS, ...SHARED_FLAGS.slice(0, -1)]))
+    .addHelpText('after', '\nEach limit is a new total, not an increase. "none" removes it.')
+    .action(
+      action((session, name: string | undefined, options: Options) => {
+        if (name === undefined) return listBudgets(session, options);
+        return (options.shared ? sharedBudget : taskBudget)(session, name, options);
+      }),
+    );
+}
