@@ -28,7 +28,9 @@ export function report(error: unknown, json: boolean): number {
   }
   const label = exit === EXIT.usage ? 'Wrong usage' : `${exit === EXIT.refused ? 'Refused' : 'Failed'} (${code})`;
   const text = message.includes(`(${code})`) ? message : `${label}: ${message}`;
-  process.stderr.write(`${visible(json ? JSON.stringify({ error: { code, message } }) : text)}\n`);
+  process.stderr.write(
+    `${visible(json ? JSON.stringify({ error: { code, message } }) : text.replaceAll('\n', '\n  '))}\n`,
+  );
   if (process.env.HOLDPOINT_DEBUG) console.error(error);
   return exit;
 }

@@ -2,14 +2,33 @@
 import { Command, CommanderError } from 'commander';
 import * as budget from './commands/budget';
 import * as reviewConsole from './commands/console';
+import * as deploy from './commands/deploy';
 import * as fleet from './commands/fleet';
 import * as records from './commands/records';
 import * as rehearse from './commands/rehearse';
+import * as serve from './commands/serve';
+import * as steer from './commands/steer';
+import * as tasks from './commands/tasks';
 import { exit, EXIT, report, UsageError } from './exit';
 import { nonEmpty } from './flags';
 import type { GlobalOptions } from './session';
 
 const { version } = require('../../package.json') as { version: string };
+
+/** Commander would keep the last of two values, and `--request a --request b` would look as if it had answered both. */
+function refuseRepeats(command: Command): void {
+  for (const option of command.options) {
+    let seen = false;
+    let before: unknown;
+    command.on(`option:${option.name()}`, () => {
+      const value: unknown = command.getOptionValue(option.attributeName());
+      if (seen && !Array.isArray(value) && value !== before)
+        throw new UsageError(`${option.long} is given more than once.`);
+      [seen, before] = [true, value];
+    });
+  }
+  command.commands.forEach(refuseRepeats);
+}
 
 function createProgram(): Command {
   const program = new Command('holdpoint')
@@ -24,6 +43,8 @@ function createProgram(): Command {
     .configureOutput({ outputError: () => undefined })
     .exitOverride();
   const groups = {
+    'Workers:': [serve, deploy],
+    'Tasks:': [tasks, steer],
     'Fleets and budgets:': [fleet, budget],
     'Review:': [records, rehearse, reviewConsole],
   };
@@ -31,6 +52,7 @@ function createProgram(): Command {
     program.commandsGroup(heading);
     for (const { register } of modules) register(program);
   }
+  refuseRepeats(program);
   return program;
 }
 

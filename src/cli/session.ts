@@ -15,6 +15,21 @@ export interface GlobalOptions {
   taskQueue?: string;
 }
 
+export function withoutPassword(store: string): string {
+  return store.replace(/^(\w+:\/\/[^:/]*):.*@/, '$1@').replace(/([?&]\w*password=)[^&]*/g, '$1');
+}
+
+/** Sends to stderr what a user's module prints as it loads, as dotenv does, which would spoil a piped checkpoint. */
+async function keepingStdout<T>(load: () => Promise<T>): Promise<T> {
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  try {
+    return await load();
+  } finally {
+    process.stdout.write = write;
+  }
+}
+
 /** One run of one command. What it needs is loaded and opened on first use, and closed when it ends. */
 export class Session {
   readonly json: boolean;
@@ -42,7 +57,7 @@ export class Session {
   config(): Promise<Config> {
     const { loadConfig } = require('../load/config') as typeof import('../load/config');
     const { config, store, taskQueue } = this.options;
-    return (this.configuration ??= loadConfig(config).then((loaded) => {
+    return (this.configuration ??= keepingStdout(() => loadConfig(config)).then((loaded) => {
       return { ...loaded, store: store ?? loaded.store, taskQueue: taskQueue ?? loaded.taskQueue };
     }));
   }
@@ -58,14 +73,22 @@ export class Session {
     return clientOn(await this.link());
   }
 
-  agents(path: string): Promise<Map<string, Agent>> {
-    return (require('../load/agents') as typeof import('../load/agents')).loadAgents(path);
+  async agents(path: string): Promise<Map<string, Agent>> {
+    // First, since it may set the environment that the agents read.
+    await this.config();
+    const { loadAgents } = require('../load/agents') as typeof import('../load/agents');
+    return keepingStdout(() => loadAgents(path));
   }
 
   /** Writes the command's outcome to stdout: `value` under `--json`, and otherwise `text`, if there is one. */
   print(value: unknown, text?: string | (() => string)): void {
     const readable = this.json ? undefined : typeof text === 'function' ? text() : text;
     process.stdout.write(`${visible(readable ?? JSON.stringify(value ?? null, null, 2))}\n`);
+  }
+
+  /** Like `print`, for a command that goes on running. Its JSON is one line, so a script knows when it has all of it. */
+  announce(value: unknown, text: string): void {
+    process.stdout.write(`${visible(this.json ? JSON.stringify(value) : text)}\n`);
   }
 
   /** Writes progress or a warning to stderr, which leaves stdout to the outcome. */
@@ -76,14 +99,18 @@ export class Session {
   /** A command to show, with the flags that make it reach the same tasks as this one. */
   commandLine(...words: string[]): string {
     const { config, store, taskQueue } = this.options;
-    // A URL may hold a password.
-    const flags = {
-      '--config': config,
-      '--store': store?.replace(/(?<=\/\/[^:/]*):.*@|\?.*password=.*/g, (secret) => (secret.endsWith('@') ? '@' : '')),
-      '--task-queue': taskQueue,
-    };
+    const flags = { '--config': config, '--store': store && withoutPassword(store), '--task-queue': taskQueue };
     const given = Object.entries(flags).flatMap(([flag, value]) => (value === undefined ? [] : [flag, value]));
-    return ['holdpoint', ...words, ...given].map(shellWord).join(' ');
+    const end = words.includes('--') ? words.indexOf('--') : words.length;
+    return ['holdpoint', ...words.toSpliced(end, 0, ...given)].map(shellWord).join(' ');
+  }
+
+  /** A command about one task, budget or fleet hold, whose name may look like a flag. */
+  commandFor(command: string, name: string, ...flags: string[]): string {
+    return this.commandLine(
+      ...command.split(' '),
+      ...(name.startsWith('-') ? [...flags, '--', name] : [name, ...flags]),
+    );
   }
 
   /** Resolves at SIGINT or SIGTERM, for a command that serves until then. A second one ends the process. */

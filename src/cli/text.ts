@@ -36,6 +36,11 @@ export function table(rows: (string | number | undefined)[][]): string {
     .join('\n');
 }
 
+/** Labelled values, less those that are absent. */
+export function facts(rows: [string, string | undefined][]): string {
+  return table(rows.flatMap(([label, value]) => (value ? [[`${label}:`, value]] : [])));
+}
+
 export function indent(text: string, spaces = 2): string {
   return text.replace(/^(?=.)/gm, ' '.repeat(spaces));
 }

@@ -31,7 +31,7 @@ export async function loadConfig(named?: string): Promise<Config> {
   const file = findConfig(named);
   if (!file) return {};
   const exported = await loadModule(file, 'configuration module');
-  const given: unknown = await ('default' in exported ? exported.default : { ...exported });
+  const given = 'default' in exported ? exported.default : exported;
   const invalid = (problem: string) => new HoldpointError('invalid-definition', `${file} is not valid: ${problem}.`);
   // The parsed copy would part a codec's methods from their instance.
   parse(configSchema, given, 'config', invalid);

@@ -44,8 +44,8 @@ async function evaluate(file: string): Promise<Exports> {
 }
 
 /**
- * The exports of a user's module, in TypeScript or JavaScript. Those of a CommonJS module are also its `default`.
- * `role` is what errors call it.
+ * The exports of a user's module, in TypeScript or JavaScript, with any promises among them awaited.
+ * Those of a CommonJS module are also its `default`. `role` is what errors call it.
  */
 export async function loadModule(path: string, role: string): Promise<Exports> {
   const file = resolve(path);
@@ -53,7 +53,8 @@ export async function loadModule(path: string, role: string): Promise<Exports> {
     throw new HoldpointError('invalid-definition', `There is no file ${file}. Give the path of the ${role}.`);
   }
   try {
-    return await evaluate(realpathSync(file));
+    const entries = Object.entries(await evaluate(realpathSync(file)));
+    return Object.fromEntries(await Promise.all(entries.map(async ([name, value]) => [name, await value] as const)));
   } catch (cause) {
     const problem = messageOf(cause, 2000);
     const frame =

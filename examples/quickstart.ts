@@ -1,0 +1,24 @@
+import { defineAgent, effect, steps, tool } from 'holdpoint';
+import { z } from 'zod';
+
+const quote = tool({ input: z.object({ sku: z.string() }), run: ({ sku }) => ({ sku, cents: 120_00 }) });
+const purchase = effect({
+  input: z.object({ sku: z.string(), cents: z.int() }),
+  approval: ({ cents }) => cents > 50_00,
+  run: (order, { idempotencyKey }) => console.log('Buying', order, 'under key', idempotencyKey),
+});
+const email = effect({ input: z.object({ text: z.string() }), run: ({ text }) => console.log('Sending:', text) });
+
+export const restock = defineAgent({
+  name: 'restock',
+  version: 1,
+  input: z.object({ sku: z.string() }),
+  tools: { quote, purchase, email },
+  plan: steps((flow) =>
+    flow
+      .step('price', 'quote', ({ input }) => input)
+      .step('buy', 'purchase', ({ results }) => results.price)
+      .step('tell', 'email', ({ input }) => ({ text: `We have bought more ${input.sku}.` }))
+      .done(({ results }) => ({ bought: results.price })),
+  ),
+});

@@ -1,0 +1,77 @@
+import type { Agent } from '../agent/agent';
+import { migrate } from '../agent/migrate';
+import { digest } from '../protocol/digest';
+import { HoldpointError, Refusal } from '../protocol/errors';
+import { split } from '../protocol/seal';
+import { hasEnded } from '../protocol/status';
+import type { Store } from '../store/store';
+import { assemble, LIVE, requireTask } from '../store/tasks';
+import { EXIT } from './exit';
+import type { Session } from './session';
+import { count, indent, safe } from './text';
+
+type Finding =
+  | { task: string; outcome: 'fits' | 'migrates'; askedAgain: string[] }
+  | { task: string; outcome: 'refused'; code: string; problem: string };
+
+/** Makes the checks and runs the migrations that a worker would, on a copy. Gives nothing if the task has since ended. */
+async function tryTask(store: Store, agents: Map<string, Agent>, task: string): Promise<Finding | undefined> {
+  try {
+    const checkpoint = await store.read(async (db) => {
+      const record = await requireTask(db, task);
+      return assemble(db, record.head, record);
+    });
+    if (hasEnded(checkpoint.status)) return undefined;
+    const { head, inventory } = split(checkpoint);
+    const agent = agents.get(head.agent.name);
+    if (!agent) throw new Refusal('agent-incompatible', `the module does not export agent ${head.agent.name}.`);
+    const { pending } = migrate(agent, store.namespace, head, inventory);
+    const askedAgain = pending.filter(({ approval, input }) => approval && approval.fingerprint !== digest(input));
+    const outcome = agent.version > head.agent.version ? 'migrates' : 'fits';
+    return { task, outcome, askedAgain: askedAgain.map(({ name }) => name) };
+  } catch (error) {
+    if (!(error instanceof HoldpointError) || error.code === 'store-unavailable') throw error;
+    return { task, outcome: 'refused', code: error.code, problem: error.message };
+  }
+}
+
+function describe(findings: Finding[], taskQueue: string): string {
+  const refused = findings.filter((finding) => finding.outcome === 'refused');
+  const migrating = findings.filter(({ outcome }) => outcome === 'migrates').length;
+  const tasks = safe`${count(findings.length, 'live task')} on task queue ${taskQueue}`;
+  const headline =
+    refused.length > 0
+      ? `This code could not resume ${refused.length} of the ${tasks}:`
+      : findings.length === 0
+        ? safe`Task queue ${taskQueue} has no live tasks.`
+        : `This code can resume the ${tasks}${migrating > 0 ? `, and would migrate ${migrating}` : ''}.`;
+  const warnings = findings.flatMap((finding) =>
+    (finding.outcome === 'refused' ? [] : finding.askedAgain).map(
+      (step) => safe`Step ${step} of task ${finding.task} would get a new input, and so need a new approval.`,
+    ),
+  );
+  const problems = refused.map(({ task, code, problem }) => indent(safe`${task} (${code}): ${problem}`));
+  return [headline, ...problems, ...warnings].join('\n');
+}
+
+export async function check(session: Session, module: string): Promise<void> {
+  const agents = await session.agents(module);
+  const link = await session.link();
+  const { taskQueue } = link;
+  const store = await link.store();
+  const live = await store.read((db) => db.tasks.scan({ status: LIVE }, { by: 'created' }));
+  // A record that cannot be read may be this queue's.
+  const own = live.filter(({ doc }) => !doc || doc.taskQueue === taskQueue);
+  const elsewhere = live.length - own.length;
+
+  const findings: Finding[] = [];
+  for (const { key } of own) {
+    const finding = await tryTask(store, agents, String(key.id));
+    if (finding) findings.push(finding);
+  }
+  const ok = findings.every(({ outcome }) => outcome !== 'refused');
+  if (elsewhere > 0)
+    session.note(`Not checked: ${count(elsewhere, 'live task')} on other task queues. See --task-queue.`);
+  session.print({ ok, taskQueue, tasks: findings, elsewhere }, () => describe(findings, taskQueue));
+  if (!ok) process.exitCode = EXIT.failed;
+}

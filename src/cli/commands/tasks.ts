@@ -1,0 +1,114 @@
+import type { Command } from 'commander';
+import type { TaskSummary } from '../../client/client';
+import type { Budget } from '../../protocol/budget';
+import type { Hold, Status } from '../../protocol/checkpoint';
+import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
+import { readJson } from '../input';
+import { action, type Session } from '../session';
+import { printStatus } from '../status';
+import { safe, table } from '../text';
+
+const STATUSES: Status[] = ['running', 'draining', 'paused', 'completed', 'failed', 'cancelled'];
+const HOLDS: Hold['kind'][] = ['operator', 'fleet', 'budget', 'approval', 'in-doubt', 'failure'];
+
+interface StartFlags {
+  id: string;
+  input: string;
+  tag?: string[];
+  budget?: string;
+}
+
+async function start(session: Session, agent: string, { id, tag: tags, ...flags }: StartFlags): Promise<void> {
+  const input = await readJson(flags.input, '--input');
+  const budget = flags.budget === undefined ? undefined : ((await readJson(flags.budget, '--budget')) as Budget);
+  const client = await session.client();
+  const { checked } = await client.start(agent, { id, input, by: session.by, tags, budget });
+  if (!checked) {
+    const { taskQueue } = await session.link();
+    session.note(
+      safe`Warning: no worker on task queue ${taskQueue} has taken the task, so its agent and input are not checked yet. ` +
+        `It waits for one: ${session.commandLine('worker', 'MODULE')}`,
+    );
+  }
+  session.print(
+    { task: id, agent, checked },
+    safe`Task ${id} of agent ${agent} is started.` + `\nTo follow it: ${session.commandFor('status', id)}`,
+  );
+}
+
+async function checkpoint(session: Session, id: string): Promise<void> {
+  const whole = await (await session.client()).task(id).checkpoint();
+  if (whole.omitted?.length) {
+    session.note("Warning: parts did not fit in a query. Set HOLDPOINT_STORE to the workers' store to get the whole.");
+  } else if (!whole.seal) {
+    session.note(`Warning: the task is ${whole.status}, so this checkpoint is not sealed and cannot be resumed from.`);
+  }
+  session.print(whole);
+}
+
+function listing(tasks: TaskSummary[]): string {
+  if (tasks.length === 0) return 'No tasks.';
+  const rows = tasks.map(({ task, agent, status, holds, tags, updated }) => {
+    const kinds = [...new Set(holds.map(({ kind }) => kind))];
+    return [task, agent.name, status, kinds.join(', ') || '-', updated.replace(/\.\d+/, ''), tags.join(', ')];
+  });
+  return table([['TASK', 'AGENT', 'STATUS', 'HOLDS', 'UPDATED', 'TAGS'], ...rows]);
+}
+
+interface ListFlags {
+  agent?: string;
+  status?: Status[];
+  hold?: Hold['kind'][];
+  tag?: string[];
+  limit?: number;
+}
+
+export function register(program: Command): void {
+  program
+    .command('start <agent>')
+    .description('start a task; safe to repeat')
+    .requiredOption('--id <task>', 'names this one job for good', nonEmpty)
+    .option('--input <json>', "the task's input: JSON, a file, or - for stdin", '{}')
+    .option('--tag <tag>', 'a tag for lists, fleet holds and shared budgets; repeat it for more', repeated)
+    .option('--budget <json>', `limits in place of the agent's, such as '{"cents": 5000, "steps": 50}'`)
+    .action(action(start));
+
+  program
+    .command('status <task>')
+    .description('show a task, its holds, and the command that lifts each')
+    .action(
+      action(async (session, id: string) => printStatus(session, await (await session.client()).task(id).checkpoint())),
+    );
+
+  program
+    .command('checkpoint <task>')
+    .description("print a task's whole checkpoint, as JSON")
+    .action(action(checkpoint));
+
+  program
+    .command('result <task>')
+    .description('wait for a task to end, and print its result')
+    .option('--timeout <duration>', 'stop waiting after this long', duration)
+    .action(
+      action(async (session, id: string, { timeout }: { timeout?: number }) => {
+        const { awaitResult } = require('../result') as typeof import('../result');
+        const result = await awaitResult(session, id, timeout);
+        session.print(result, typeof result === 'string' ? result : undefined);
+      }),
+    );
+
+  program
+    .command('list')
+    .description('list tasks, newest first')
+    .option('--agent <name>', 'only tasks of this agent', nonEmpty)
+    .option('--status <statuses>', `any of ${STATUSES.join(', ')}`, someOf(STATUSES))
+    .option('--hold <kinds>', `any of ${HOLDS.join(', ')}`, someOf(HOLDS))
+    .option('--tag <tag>', 'only tasks with this tag; repeat it to require more', repeated)
+    .option('--limit <count>', 'at most this many', wholeNumber)
+    .action(
+      action(async (session, { agent, status, hold, tag: tags, limit }: ListFlags) => {
+        const tasks = await (await session.client()).list({ agent, status, hold, tags, limit });
+        session.print(tasks, () => listing(tasks));
+      }),
+    );
+}

@@ -1,0 +1,142 @@
+import { grpcStatus, type Link } from '../client/link';
+import { findConfig } from '../load/config';
+import { temporalSettings } from '../protocol/connection';
+import { HoldpointError, messageOf } from '../protocol/errors';
+import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import type { WorkerRecord } from '../store/records';
+import type { Store } from '../store/store';
+import { EXIT } from './exit';
+import { cloudCommand, missingAttributes } from './search-attributes';
+import type { Session } from './session';
+import { count, shellWord, table } from './text';
+
+interface Finding {
+  state: 'ok' | 'warning' | 'failed' | 'skipped';
+  detail: string;
+  fix?: string;
+}
+
+const NOT_FOUND = 5;
+const TASKS_SAMPLED = 20;
+const NEEDS_SERVER: Finding = { state: 'skipped', detail: 'This needs the server.' };
+
+/** holdpoint's own errors end with their remedy. */
+function failure(error: unknown): Finding {
+  const [, detail, fix] = (error instanceof HoldpointError && /^(.*\.) ([A-Z].*)$/s.exec(error.message)) || [];
+  return { state: 'failed', detail: detail ?? messageOf(error), fix };
+}
+
+async function checkServer(link: Link): Promise<Finding> {
+  const { namespace } = link;
+  const { address = 'localhost:7233' } = temporalSettings().connectionOptions;
+  const { serverVersion } = await link.ask(({ workflowService }) => workflowService.getSystemInfo({}));
+  try {
+    await link.ask(({ workflowService }) => workflowService.describeNamespace({ namespace }));
+  } catch (error) {
+    const create = `temporal operator namespace create --namespace ${shellWord(namespace)}`;
+    const fix =
+      grpcStatus(error) === NOT_FOUND
+        ? `Set TEMPORAL_NAMESPACE, or run \`${create}\`.`
+        : 'Check TEMPORAL_NAMESPACE, and that TEMPORAL_API_KEY or the TLS certificate has access to it.';
+    return {
+      state: 'failed',
+      detail: `${address} answers, but namespace ${namespace} cannot be used: ${messageOf(error)}`,
+      fix,
+    };
+  }
+  return { state: 'ok', detail: `Temporal ${serverVersion} at ${address}, namespace ${namespace}.` };
+}
+
+/** One of the queue's latest running tasks that belongs to another store, if there is one. */
+function strayTask(link: Link, store: Store): Promise<string | undefined> {
+  const queue = JSON.stringify(link.taskQueue);
+  const query = `WorkflowType = '${TASK_WORKFLOW}' AND ExecutionStatus = 'Running' AND TaskQueue = ${queue}`;
+  return link.ask(async ({ workflow }) => {
+    let seen = 0;
+    for await (const { workflowId, memo } of workflow.list({ query, pageSize: TASKS_SAMPLED })) {
+      if ((memo?.[STORE_MEMO] ?? store.id) !== store.id) return workflowId;
+      if (++seen === TASKS_SAMPLED) break;
+    }
+    return undefined;
+  });
+}
+
+async function liveWorkers(link: Link): Promise<WorkerRecord[]> {
+  return (await link.store()).read(async (db) =>
+    (await db.workers.find()).filter(({ taskQueue, until }) => taskQueue === link.taskQueue && until > db.now),
+  );
+}
+
+async function checkStore(link: Link, serverUp: boolean): Promise<Finding> {
+  const store = await link.store();
+  // Reading what workers wrote shows whether the codec is theirs.
+  await store.read(async (db) => [await db.workers.find(), await db.tasks.find({}, { limit: 1 })]);
+  const stray = serverUp ? await strayTask(link, store) : undefined;
+  if (stray === undefined) return { state: 'ok', detail: store.location };
+  return {
+    state: 'failed',
+    detail: `Task ${stray} uses another store than ${store.location}.`,
+    fix: 'Give every worker and command the same store, by HOLDPOINT_STORE or the configuration module.',
+  };
+}
+
+async function checkWorkers(session: Session, link: Link): Promise<Finding> {
+  const queue = `task queue ${link.taskQueue}`;
+  const start = `\`${session.commandLine('worker', 'MODULE')}\``;
+  if (!(await link.hasPollers())) {
+    return {
+      state: 'failed',
+      detail: `No worker polls ${queue}.`,
+      fix: `Run ${start}, or check HOLDPOINT_TASK_QUEUE.`,
+    };
+  }
+  const workers = await liveWorkers(link).catch(() => undefined);
+  if (!workers) {
+    return {
+      state: 'warning',
+      detail: `A worker has polled ${queue} lately. Only the store can say if it still runs.`,
+      fix: 'Mend the store first.',
+    };
+  }
+  if (workers.length === 0) {
+    const detail = `The workers of ${queue} have stopped in the last few minutes, or use another store.`;
+    return { state: 'failed', detail, fix: `Run ${start}, or set HOLDPOINT_STORE to the store that they use.` };
+  }
+  const served = new Set(
+    workers.flatMap(({ agents }) => agents.map(({ name, version }) => `${name} (version ${version})`)),
+  );
+  return { state: 'ok', detail: `${count(workers.length, 'worker')} on ${queue}, serving ${[...served].join(', ')}.` };
+}
+
+async function checkAttributes(session: Session, link: Link): Promise<Finding> {
+  const missing = await missingAttributes(link);
+  if (missing.length === 0) return { state: 'ok', detail: 'All are registered.' };
+  const names = missing.map(({ name }) => name).join(', ');
+  return {
+    state: 'warning',
+    detail: `Missing: ${names}. Tasks run, but Temporal's UI cannot filter by them.`,
+    fix: `Run \`${session.commandLine('setup')}\`, or on Temporal Cloud \`${cloudCommand(link.namespace, missing)}\`.`,
+  };
+}
+
+export async function doctor(session: Session): Promise<void> {
+  const link = await session.link();
+  const server = await checkServer(link).catch(failure);
+  const up = server.state === 'ok';
+  const findings = {
+    configuration: { state: 'ok', detail: findConfig(session.options.config) ?? 'No module: the defaults apply.' },
+    server,
+    store: await checkStore(link, up).catch(failure),
+    workers: up ? await checkWorkers(session, link).catch(failure) : NEEDS_SERVER,
+    'search attributes': up ? await checkAttributes(session, link).catch(failure) : NEEDS_SERVER,
+  } satisfies Record<string, Finding>;
+
+  const checks = Object.entries<Finding>(findings).map(([name, finding]) => ({ name, ...finding }));
+  const ok = checks.every(({ state }) => state !== 'failed');
+  const rows = checks.flatMap(({ name, state, detail, fix }) => [
+    [state, name, detail],
+    ...(fix ? [['', '', `Fix: ${fix}`]] : []),
+  ]);
+  session.print({ ok, checks }, table(rows));
+  if (!ok) process.exitCode = EXIT.failed;
+}

@@ -1,0 +1,62 @@
+import { IllegalStateError } from '@temporalio/common';
+import { DefaultLogger, Runtime, type LogLevel } from '@temporalio/worker';
+import type { Agent } from '../agent/agent';
+import { createWorker, type HoldpointWorker } from '../worker';
+import type { Session } from './session';
+import { facts, indent } from './text';
+
+export interface WorkerFlags {
+  logLevel: Lowercase<LogLevel>;
+}
+
+/** Call it after the user's modules have loaded, which may install a runtime of their own, for metrics or logging. */
+export function installRuntime({ logLevel }: WorkerFlags): void {
+  const level = logLevel.toUpperCase() as LogLevel;
+  try {
+    Runtime.install({
+      logger: new DefaultLogger(level),
+      // Left to itself, the SDK's native part logs to stdout.
+      telemetryOptions: { logging: { filter: { core: level, other: 'ERROR' }, forward: {} } },
+      shutdownSignals: [],
+    });
+  } catch (error) {
+    if (!(error instanceof IllegalStateError)) throw error;
+  }
+}
+
+export function describeWorker({ taskQueue, store }: HoldpointWorker, served: Agent[]) {
+  const agents = served.map(({ name, version }) => ({ name, version }));
+  const rows: [string, string][] = [
+    ['Agents', agents.map(({ name, version }) => `${name} (version ${version})`).join(', ')],
+    ['Task queue', taskQueue],
+    ['Store', store],
+  ];
+  return { about: { agents, taskQueue, store }, rows };
+}
+
+/** Runs the worker until `stop`, and then until its steps have finished. */
+export async function serve(session: Session, running: HoldpointWorker, stop: Promise<string>): Promise<void> {
+  const signal = await Promise.race([running.run(), stop]);
+  if (signal) session.note(`${signal}: finishing the steps in flight. Send it again to stop at once.`);
+  await running.shutdown();
+  session.note('The worker has stopped.');
+}
+
+export async function worker(session: Session, module: string, flags: WorkerFlags): Promise<void> {
+  const agents = [...(await session.agents(module)).values()];
+  // The client gives up on a silent server in seconds, where the worker's own connection takes minutes.
+  const link = await session.link();
+  await link.temporal();
+  await link.close();
+
+  installRuntime(flags);
+  const created = await createWorker({ ...(await session.config()), agents });
+  const stop = session.stopRequested();
+  const { about, rows } = describeWorker(created, agents);
+  const { namespace } = link;
+  session.announce(
+    { ...about, namespace },
+    `The worker is ready.\n${indent(facts([...rows, ['Namespace', namespace]]))}`,
+  );
+  await serve(session, created, stop);
+}

@@ -1,0 +1,79 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { startShop } from '../../examples/services/shop';
+import { commandLine } from '../support/cli';
+import { projectRoot } from '../support/processes';
+import { onEnd, rig, uniqueId } from '../support/rig';
+
+const buyer = (version: number, input: string) => `
+  import { defineAgent, effect } from 'holdpoint';
+  import { z } from 'zod';
+  import { shopClient } from ${JSON.stringify(join(projectRoot, 'examples/services/shop-client.ts'))};
+  const buy = effect({ input: ${input}, run: (order: never) => shopClient(process.env.SHOP!).buy(order) });
+  export const buyer = defineAgent({
+    name: 'buyer', version: ${version}, input: ${input}, tools: { buy },
+    plan: ({ input, results }) => results.buy ? { done: results.buy } : { steps: [{ name: 'buy', tool: 'buy', input }] },
+  });`;
+
+test('a task started with no worker runs when one comes, and SIGTERM lets its charge finish', async () => {
+  const [{ env, client }, shop] = await Promise.all([rig(), startShop()]);
+  onEnd(shop.stop);
+  const cli = commandLine(
+    { ...env, SHOP: shop.url },
+    {
+      'agents.ts': buyer(1, 'z.object({ sku: z.string(), cents: z.int() })'),
+      'next.ts': buyer(2, 'z.object({ sku: z.string(), cents: z.int(), currency: z.string() })'),
+    },
+  );
+  const id = uniqueId();
+  const started = await cli.run(['start', 'buyer', '--id', id, '--input', '{"sku": "tea", "cents": 100}']);
+  expect(started).toMatchObject({ code: 0, stderr: expect.stringContaining('no worker') });
+
+  const charging = shop.hooks.hold('after', { kind: 'charge' });
+  const worker = cli.spawn(['worker', 'agents.ts', '--json']);
+  expect(JSON.parse(await worker.waitForLine('taskQueue'))).toMatchObject({ agents: [{ name: 'buyer', version: 1 }] });
+  await charging.reached;
+
+  const [same, next] = await Promise.all([cli.json(['check', 'agents.ts']), cli.run(['check', 'next.ts'])]);
+  expect(same).toMatchObject({ ok: true, tasks: [{ task: id, outcome: 'fits' }] });
+  expect(next).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(`${id} \\(agent-incompatible\\).*input.currency`),
+  });
+
+  worker.signal('SIGTERM');
+  await worker.waitForLine('finishing the steps in flight');
+  charging.release();
+  expect(await worker.exited).toMatchObject({ code: 0 });
+
+  cli.spawn(['worker', 'agents.ts']);
+  expect(await client.task(id).result()).toMatchObject({ id: 'charge-1' });
+  expect(shop.charges()).toHaveLength(1);
+});
+
+test('the quickstart runs under `holdpoint dev`, whose tasks outlive it', async () => {
+  const cli = commandLine({}, { 'agents.ts': readFileSync(join(projectRoot, 'examples/quickstart.ts')) });
+  async function dev() {
+    const running = cli.spawn(['dev', 'agents.ts', '--port', '0', '--ui-port', '0', '--json']);
+    const ready = JSON.parse(await running.waitForLine('"ui"'));
+    return { running, ready, options: { env: ready.env } };
+  }
+
+  const first = await dev();
+  expect(first.ready.env).toEqual({ TEMPORAL_ADDRESS: first.ready.address });
+  expect(await (await fetch(first.ready.ui)).text()).toMatch(/<html/i);
+  await cli.text(['start', 'restock', '--id', 'order-1', '--input', '{"sku": "tea"}'], first.options);
+  const waiting = cli.spawn(['result', 'order-1'], first.options);
+  await waiting.waitForLine('is paused');
+  await waiting.stop();
+  expect(await cli.json(['doctor'], first.options)).toMatchObject({ ok: true, checks: Array(5).fill({ state: 'ok' }) });
+  expect(await first.running.stop('SIGINT')).toMatchObject({ code: 0, stdout: expect.not.stringContaining('Buying') });
+  await expect(fetch(first.ready.ui)).rejects.toThrow();
+
+  const second = await dev();
+  const [{ holds }] = await cli.json(['list', '--hold', 'approval'], second.options);
+  await cli.text(['approve', 'order-1', '--request', holds[0].request], second.options);
+  expect(await cli.json(['result', 'order-1'], second.options)).toEqual({ bought: { sku: 'tea', cents: 12000 } });
+  const { stdout } = await second.running.stop();
+  expect(stdout.match(/^(Buying|Sending)/gm)).toEqual(['Buying', 'Sending']);
+});
