@@ -1,0 +1,85 @@
+import type { ModelMessage, ToolCallPart, ToolResultPart } from 'ai';
+import type { Callable } from '../agent/tool';
+import type { CompletedStep } from '../protocol/checkpoint';
+import { digest } from '../protocol/digest';
+import type { Json } from '../protocol/json';
+import type { Part } from './model';
+import { offerOf, type Output } from './offers';
+
+// The tool calls in a conversation, and the results that answer them.
+
+const isCall = (part: { type: string }): part is ToolCallPart =>
+  part.type === 'tool-call' && !(part as ToolCallPart).providerExecuted;
+
+export function callsIn(message: ModelMessage | undefined): ToolCallPart[] {
+  return message?.role === 'assistant' && typeof message.content !== 'string' ? message.content.filter(isCall) : [];
+}
+
+/** Never from the model's call id, which may be empty or repeated: an effect's key derives from this name. */
+export function stepName(modelCall: number, index: number, tool: string): string {
+  return `${tool.slice(0, 100)}-${modelCall}.${index + 1}`;
+}
+
+/** Replaces call ids that are empty or already used, since providers refuse a conversation that has them. */
+export function withDistinctIds(parts: Part[], earlier: ModelMessage[], modelCall: number): Part[] {
+  const used = new Set(['', ...earlier.flatMap(callsIn).map(({ toolCallId }) => toolCallId)]);
+  return parts.map((part, index) => {
+    if (!isCall(part)) return part;
+    // Nine letters and digits is the one form that every provider takes.
+    const toolCallId = used.has(part.toolCallId) ? digest([modelCall, index]).slice(-9) : part.toolCallId;
+    used.add(toolCallId);
+    return { ...part, toolCallId };
+  });
+}
+
+export function resultPart({ toolCallId, toolName }: ToolCallPart, output: Output): ToolResultPart {
+  return { type: 'tool-result', toolCallId, toolName, output };
+}
+
+export const errorOutput = (value: string): Output => ({ type: 'error-text', value });
+
+function plainOutput(result: Json): Output {
+  // Some providers refuse empty text.
+  return typeof result === 'string' && result.trim()
+    ? { type: 'text', value: result }
+    : { type: 'json', value: result };
+}
+
+function withNote(note: string, output: Output): Output {
+  if (output.type === 'content') return { ...output, value: [{ type: 'text', text: note }, ...output.value] };
+  if (output.type === 'execution-denied') return { ...output, reason: `${note}\n${output.reason ?? ''}` };
+  const value = `${note}\n${typeof output.value === 'string' ? output.value : JSON.stringify(output.value)}`;
+  return { type: output.type.startsWith('error') ? 'error-text' : 'text', value };
+}
+
+async function outcomeOf(step: CompletedStep, toolCallId: string, tool: Callable | undefined): Promise<Output> {
+  switch (step.outcome) {
+    case 'done': {
+      const present = tool && offerOf(tool).present;
+      if (!present) return plainOutput(step.result);
+      return present({ toolCallId, input: structuredClone(step.input), output: structuredClone(step.result) });
+    }
+    case 'failed':
+      return errorOutput(`The call failed: ${step.error}`);
+    case 'rejected':
+      return errorOutput(
+        `The call was rejected by ${step.by} and did not run${step.reason ? `: ${step.reason}` : '.'}`,
+      );
+  }
+}
+
+/** What the model is told of a step that has ended. */
+export async function outputOf(step: CompletedStep, call: ToolCallPart, tool: Callable | undefined): Promise<Output> {
+  const output = await outcomeOf(step, call.toolCallId, tool);
+  if (step.editedBy === undefined) return output;
+  return withNote(`The reviewer ${step.editedBy} changed this call's input to ${JSON.stringify(step.input)}.`, output);
+}
+
+/** The index of the first message at which calls and results do not pair up, or -1. */
+export function firstUnpaired(messages: readonly ModelMessage[]): number {
+  const ids = (parts: { toolCallId: string }[]) => JSON.stringify(parts.map(({ toolCallId }) => toolCallId).sort());
+  return [...messages, undefined].findIndex((message, index) => {
+    const results = message?.role === 'tool' ? message.content.filter((part) => part.type === 'tool-result') : [];
+    return ids(callsIn(messages[index - 1])) !== ids(results);
+  });
+}

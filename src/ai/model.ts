@@ -1,0 +1,115 @@
+import { generateText } from 'ai';
+import type { AssistantModelMessage, LanguageModel, LanguageModelUsage, ModelMessage, ToolSet } from 'ai';
+import { z } from 'zod';
+import { interceptModelCall } from '../agent/model-calls';
+import type { PlanContext } from '../agent/plan';
+import { messageOf } from '../protocol/errors';
+import type { Json } from '../protocol/json';
+import { failureOf, hopeless } from './failures';
+import { nameOf, type Tariff, type Usage } from './prices';
+
+type Request = Parameters<typeof generateText>[0];
+
+export const SETTINGS = [
+  'maxOutputTokens',
+  'temperature',
+  'topP',
+  'topK',
+  'presencePenalty',
+  'frequencyPenalty',
+  'stopSequences',
+  'seed',
+  'headers',
+  'providerOptions',
+  'experimental_telemetry',
+] as const;
+
+/** Passed to the AI SDK with each call. */
+export type ModelSettings = Pick<Request, (typeof SETTINGS)[number]>;
+export type Instructions = NonNullable<Request['system']>;
+
+export interface Model {
+  model: LanguageModel;
+  settings?: ModelSettings;
+  tariff?: Tariff;
+}
+
+export interface Question {
+  system?: Instructions;
+  messages: ModelMessage[];
+  tools?: ToolSet;
+}
+
+export type Part = Exclude<AssistantModelMessage['content'], string>[number];
+
+/** All that the loop uses of a model's reply, as JSON, so that it can be recorded. */
+export interface Reply {
+  parts: Part[];
+  /** For each tool call, why the SDK could not read it. */
+  unreadable: (string | null)[];
+  finish: string;
+  usage: Usage | null;
+}
+
+export type Meter = Pick<PlanContext, 'task' | 'budget' | 'spend' | 'signal'>;
+
+const hourlyCache = z.object({ cache_creation: z.object({ ephemeral_1h_input_tokens: z.number() }) });
+
+function usageOf({ inputTokens, outputTokens, inputTokenDetails: cached, raw }: LanguageModelUsage): Usage | null {
+  if (!inputTokens && !outputTokens) return null;
+  const whole = (count = 0) => Math.max(Math.ceil(count), 0);
+  const [cacheRead, cacheWrite] = [whole(cached.cacheReadTokens), whole(cached.cacheWriteTokens)];
+  const hourly = whole(hourlyCache.safeParse(raw).data?.cache_creation.ephemeral_1h_input_tokens);
+  return {
+    input: Math.max(whole(inputTokens), cacheRead + cacheWrite),
+    output: whole(outputTokens),
+    cacheRead,
+    cacheWrite,
+    cacheWriteHour: Math.min(hourly, cacheWrite),
+  };
+}
+
+async function generate({ model, settings }: Model, question: Question, abortSignal: AbortSignal): Promise<Json> {
+  const result = await generateText({ ...settings, ...question, model, abortSignal, maxRetries: 0 }).catch(
+    (error: unknown) => Promise.reject(failureOf(nameOf(model), error)),
+  );
+  const content = result.response.messages.find((message) => message.role === 'assistant')?.content ?? [];
+  const reply: Reply = {
+    parts: typeof content === 'string' ? [{ type: 'text', text: content }] : content,
+    unreadable: result.toolCalls
+      .filter((call) => !call.providerExecuted)
+      .map((call) => (call.invalid ? messageOf(call.error) : null)),
+    finish: result.finishReason,
+    usage: usageOf(result.usage),
+  };
+  return JSON.parse(JSON.stringify(reply)) as Json;
+}
+
+/** Makes model call number `call` of the task, and counts it against the budget even if its reply is of no use. */
+export async function callModel(model: Model, meter: Meter, call: number, question: Question): Promise<Reply> {
+  const { task, budget, signal } = meter;
+  const name = nameOf(model.model);
+  if (budget.micros !== undefined && !model.tariff) {
+    throw hopeless(
+      `The task has a money limit, but no price is known for ${name}, so it was not called. ` +
+        'Give the loop `prices`, or remove the limit, and resume.',
+    );
+  }
+  const recorded = await interceptModelCall({ task, call }, () => generate(model, question, signal));
+  const reply = recorded as unknown as Reply;
+  const { usage, finish } = reply;
+  if (usage) meter.spend({ tokens: usage.input + usage.output, micros: model.tariff?.(usage) });
+  else if ((budget.micros ?? budget.tokens) !== undefined)
+    throw hopeless(`${name} reported no token usage, so the task's limit cannot be kept. Remove it and resume.`);
+
+  // A call that was cut off may still parse, with an amount or a condition missing.
+  if (finish === 'length')
+    throw hopeless(`The reply of ${name} was cut off, and none of it was used. Raise maxOutputTokens and resume.`);
+  if (finish === 'content-filter' || finish === 'error')
+    throw hopeless(`The reply of ${name} was stopped (${finish}), and none of it was used. Resume to ask again.`);
+  return reply;
+}
+
+export function textOf({ parts }: Reply): string {
+  return parts.map((part) => (part.type === 'text' ? part.text : '')).join('');
+}

@@ -1,0 +1,83 @@
+import { Validator, type Schema } from '@cfworker/json-schema';
+import { z } from 'zod';
+import { AttemptError, NotApplied } from '../agent/errors';
+import { effect, tool } from '../agent/tool';
+import type { Effect, EffectOptions, Tool, ToolContext, ToolOptions } from '../agent/tool';
+import { HoldpointError, messageOf } from '../protocol/errors';
+import { setOffer, type Offer } from './offers';
+
+type Given = 'input' | 'run';
+
+/** How to treat one existing tool. It takes the options of `tool()` if it is read-only, and otherwise of `effect()`. */
+export type ToolOverride<Input = Record<string, unknown>, Result = unknown> =
+  | ({ readOnly: true } & Omit<ToolOptions<z.ZodType<Input>, Result>, Given>)
+  | ({
+      readOnly?: false;
+      /** Whether this error proves that nothing was changed. Any other leaves the outcome in doubt. */
+      notApplied?: (error: unknown) => boolean;
+    } & Omit<EffectOptions<z.ZodType<Input>, Result>, Given>);
+
+/** A tool from elsewhere, in the terms that both adapters share. */
+export interface Foreign {
+  name: string;
+  description?: string;
+  input: z.ZodType;
+  readOnly: boolean;
+  approval?: boolean | ((input: unknown) => boolean);
+  offer: Offer;
+  run: (input: unknown, context: ToolContext & { idempotencyKey?: string }) => Promise<unknown>;
+}
+
+export const badDefinition = (problem: string) => new HoldpointError('invalid-definition', problem);
+
+const EFFECT_OPTIONS = ['approval', 'edit', 'key', 'recover', 'settle', 'notApplied'];
+
+/** A mistyped name would leave a tool without the approval that was meant for it. */
+export function checkOverrides(overrides: object, names: string[]): void {
+  const stray = Object.keys(overrides).find((name) => !names.includes(name));
+  if (stray !== undefined)
+    throw badDefinition(`There is an override for ${stray}, but the tools are: ${names.join(', ') || 'none'}.`);
+}
+
+export function overrideFor<Override>(overrides: Record<string, Override>, name: string): Override | undefined {
+  return Object.hasOwn(overrides, name) ? overrides[name] : undefined;
+}
+
+/** Checks against a JSON Schema, and changes nothing. */
+export function fromJsonSchema(schema: object): z.ZodType {
+  const { $schema = '' } = schema as Schema;
+  const validator = new Validator(structuredClone(schema), $schema.includes('draft-07') ? '7' : '2020-12');
+  return z.unknown().superRefine((value, context) => {
+    for (const { instanceLocation, error } of validator.validate(value).errors)
+      context.addIssue({ code: 'custom', message: error, path: instanceLocation.split('/').slice(1) });
+  });
+}
+
+function define(foreign: Foreign, override: ToolOverride<never>): Tool | Effect {
+  const { description, input, approval } = foreign;
+  const { readOnly, notApplied, ...options } = override as { readOnly?: boolean; notApplied?: (e: unknown) => unknown };
+  if (readOnly ?? (foreign.readOnly && !EFFECT_OPTIONS.some((option) => option in override))) {
+    if (approval) throw badDefinition('It needs approval, which only an effect can ask for. Leave out readOnly.');
+    return tool({ description, ...options, input, run: foreign.run });
+  }
+  const run: Foreign['run'] = (value, context) =>
+    foreign.run(value, context).catch((error: unknown) => {
+      if (error instanceof NotApplied || notApplied?.(error) !== true) throw error;
+      throw new NotApplied(messageOf(error), { retry: error instanceof AttemptError && error.retry, cause: error });
+    });
+  // An override that is left undefined must not switch off the tool's own rule.
+  const given = (options as Pick<Foreign, 'approval'>).approval;
+  return effect({ description, ...options, approval: given ?? approval, input, run });
+}
+
+export function adapt(foreign: Foreign, override: ToolOverride<never> = {}): Tool | Effect {
+  try {
+    const adapted = define(foreign, override);
+    const { offer } = foreign;
+    const declaration = override.description ? { description: override.description } : {};
+    setOffer(adapted, { ...offer, declaration: { ...offer.declaration, ...declaration } });
+    return adapted;
+  } catch (error) {
+    throw badDefinition(`Tool ${foreign.name}: ${messageOf(error)}`);
+  }
+}

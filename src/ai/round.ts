@@ -1,0 +1,216 @@
+import type { ModelMessage, ToolCallPart } from 'ai';
+import type { Changes, Decision, PlanContext } from '../agent/plan';
+import type { Callable } from '../agent/tool';
+import { messageOf } from '../protocol/errors';
+import { exact, sizeOf } from '../protocol/json';
+import { LIMITS } from '../protocol/limits';
+import { callsIn, errorOutput, outputOf, resultPart, stepName, withDistinctIds } from './calls';
+import { checkCompacted, estimateTokens, type Compact } from './compaction';
+import { hopeless } from './failures';
+import { callModel, textOf, type Instructions, type Model, type Question, type Reply } from './model';
+import { offerOf } from './offers';
+import { POSITION, positionOf, type Position } from './position';
+import { ANSWER, callDigest, triage } from './triage';
+
+export interface Loop {
+  model: Model;
+  instructions?: Instructions | ((input: unknown) => Instructions);
+  prompt?: string | ((input: unknown) => string | ModelMessage[]);
+  answer?: Callable;
+  converse?: { idle?: number };
+  compact?: Compact;
+}
+
+/** How many useless replies running the model is told about before a person is. */
+const STALLS = 3;
+const REMEMBERED_REJECTIONS = 100;
+/** Bytes of messages that one round takes, so that a backlog cannot make a decision too large to save. */
+const MESSAGE_ROOM = LIMITS.value / 4;
+
+/** Saves the round, and has the next one pass the gate. */
+const AGAIN = { wait: { for: 0 } };
+
+// Some providers refuse blank text, and a conversation that had it could never go on.
+const asText = (value: unknown) => (typeof value === 'string' && value.trim() ? value : JSON.stringify(value));
+
+/**
+ * One planning call of a tool loop. It asks the model for one reply at most, so that a hold or a budget comes between
+ * any two, and no reply that was saved is asked for again.
+ */
+export class Round {
+  private messages: ModelMessage[];
+  private readonly position: Position;
+  private readonly tools: Map<string, Callable>;
+  private readonly changes: Changes = {};
+
+  constructor(
+    private readonly loop: Loop,
+    private readonly context: PlanContext,
+  ) {
+    this.messages = [...context.conversation] as ModelMessage[];
+    this.position = positionOf(context);
+    this.tools = new Map(Object.entries(context.tools));
+  }
+
+  async decide(): Promise<Decision> {
+    const { answer } = this.loop;
+    if (answer && this.tools.has(ANSWER))
+      throw hopeless(`The agent has a tool named ${ANSWER}, which the loop needs for its output. Rename it.`);
+    if (answer) this.tools.set(ANSWER, answer);
+    const next = await this.next();
+    return { ...next, ...this.changes, conversation: this.messages, queues: { [POSITION]: this.position } };
+  }
+
+  private async next(): Promise<Decision> {
+    const { loop, context, position } = this;
+    if (position.calls === 0 && this.messages.length === 0) this.open();
+    await this.answerCalls();
+    this.readMessages();
+    if (position.phase === 'listening') {
+      if (!loop.answer) return { done: context.artifacts.reply ?? '' };
+      position.phase = 'closing';
+      this.say(`No reply came. Call ${ANSWER} now.`);
+    }
+    if (this.messages.length === 0) {
+      if (loop.converse) return this.listen();
+      throw hopeless('The prompt gave no messages. Return some, or set `converse` to wait for one.');
+    }
+    if (await this.compact()) return AGAIN;
+
+    this.checkStorable();
+    const { instructions } = loop;
+    const reply = await this.ask({
+      system: typeof instructions === 'function' ? instructions(context.input) : instructions,
+      messages: [...this.messages],
+      tools: Object.fromEntries([...this.tools].map(([name, tool]) => [name, offerOf(tool).declaration])),
+    });
+    const content = withDistinctIds(reply.parts, this.messages, position.calls);
+    if (content.length > 0) this.messages.push({ role: 'assistant', content });
+    position.tokens = reply.usage ? reply.usage.input + reply.usage.output : estimateTokens(this.messages);
+    delete position.compacted;
+    const calls = callsIn({ role: 'assistant', content });
+    return calls.length > 0 ? this.onCalls(calls, reply) : this.onText(textOf(reply));
+  }
+
+  private say(content: string): void {
+    this.messages.push({ role: 'user', content });
+  }
+
+  private ask(question: Question): Promise<Reply> {
+    return callModel(this.loop.model, this.context, ++this.position.calls, question);
+  }
+
+  private open(): void {
+    const { prompt = asText } = this.loop;
+    const opening = typeof prompt === 'function' ? prompt(this.context.input) : prompt;
+    if (typeof opening === 'string') this.say(asText(opening));
+    else this.messages.push(...opening);
+  }
+
+  /** Gives each call of the last reply its result, in the order of the calls. */
+  private async answerCalls(): Promise<void> {
+    const { position, context } = this;
+    const content = [];
+    for (const [index, call] of callsIn(this.messages.at(-1)).entries()) {
+      const step = context.completed[stepName(position.calls, index, call.toolName)];
+      const output = step
+        ? await outputOf(step, call, this.tools.get(step.tool))
+        : errorOutput(position.refused?.[index] ?? 'The call did not run.');
+      content.push(resultPart(call, output));
+      if (step?.outcome === 'rejected') {
+        const { rejections = [] } = position;
+        position.rejections = [...rejections, callDigest(step.tool, step.input)].slice(-REMEMBERED_REJECTIONS);
+      }
+    }
+    if (content.length > 0) this.messages.push({ role: 'tool', content });
+    delete position.refused;
+  }
+
+  private readMessages(): void {
+    let room = MESSAGE_ROOM;
+    const taken = this.context.messages.filter(({ body }) => (room -= sizeOf(body)) >= 0);
+    if (taken.length === 0) return;
+    for (const { body } of taken) this.say(asText(body));
+    this.changes.read = taken.length;
+    Object.assign(this.position, { phase: undefined, rejections: undefined, stalls: 0 });
+  }
+
+  private unsaved(): ModelMessage[] {
+    const saved: readonly unknown[] = this.context.conversation;
+    const first = this.messages.findIndex((message, index) => message !== saved[index]);
+    return first < 0 ? [] : this.messages.slice(first);
+  }
+
+  /** Before the call and not after it, when its reply would be paid for and lost. */
+  private checkStorable(): void {
+    try {
+      exact(this.unsaved(), 'messages');
+    } catch (error) {
+      throw hopeless(`The new messages cannot be saved, and a \`compact\` hook could mend them: ${messageOf(error)}`);
+    }
+  }
+
+  /** Returns whether the hook called the model, in which case the round is over. */
+  private async compact(): Promise<boolean> {
+    const { loop, position } = this;
+    if (!loop.compact || position.compacted) return false;
+    const { calls } = position;
+    const tokens = position.tokens + estimateTokens(this.unsaved());
+    const compacted = await loop.compact({
+      messages: [...this.messages],
+      tokens,
+      ask: async (content) => textOf(await this.ask({ messages: [{ role: 'user', content }] })),
+      signal: this.context.signal,
+    });
+    if (compacted !== undefined) {
+      checkCompacted(compacted);
+      this.messages = [...compacted];
+    }
+    if (position.calls === calls) return false;
+    Object.assign(position, { compacted: true, tokens: estimateTokens(this.messages) });
+    return true;
+  }
+
+  private onCalls(calls: ToolCallPart[], { unreadable }: Reply): Decision {
+    const { position, tools, loop } = this;
+    const sorted = triage(calls, unreadable, { tools, answers: !!loop.answer, rejections: position.rejections ?? [] });
+    const steps = [];
+    const refused: Record<string, string> = {};
+    for (const [index, call] of sorted.entries()) {
+      if ('answer' in call) {
+        const content = calls.map((only) => resultPart(only, { type: 'text', value: 'Received.' }));
+        this.messages.push({ role: 'tool', content });
+        return { done: call.answer };
+      }
+      if ('refused' in call) refused[index] = call.refused;
+      else steps.push({ ...call, name: stepName(position.calls, index, call.tool), onFailure: 'plan' as const });
+    }
+    if (steps.length < calls.length) position.refused = refused;
+    if (steps.length === 0) return this.stall(refused[0]);
+    position.stalls = 0;
+    return { steps };
+  }
+
+  private onText(text: string): Decision {
+    const { loop, position, context } = this;
+    if (loop.converse) this.changes.artifacts = { reply: text };
+    if (context.messages.length > (this.changes.read ?? 0)) return AGAIN;
+    if (loop.converse && position.phase !== 'closing') return this.listen();
+    if (!loop.answer) return { done: text };
+    this.say(`Go on, or give your final answer by calling ${ANSWER}.`);
+    return this.stall(`It replied in words, and did not call ${ANSWER}.`);
+  }
+
+  private listen(): Decision {
+    Object.assign(this.position, { phase: 'listening', stalls: 0 });
+    return { wait: { message: true, for: this.loop.converse?.idle } };
+  }
+
+  private stall(problem = ''): Decision {
+    if (++this.position.stalls <= STALLS) return AGAIN;
+    throw hopeless(
+      `The model gave ${this.position.stalls} replies running of which nothing could be used. ` +
+        `Resume to ask it again, after a message if it needs help. The last: ${problem}`,
+    );
+  }
+}
