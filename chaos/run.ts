@@ -1,0 +1,142 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { diceOf, nameOf, Tally, type Blow } from './faults';
+import { operate } from './operator';
+import { Pool } from './pool';
+import { startProvider, type Provider } from './provider';
+import { setStage, type Stage } from './stage';
+import { Tasks } from './tasks';
+import { TIMES, type Mode, type Subject } from './terms';
+
+/** With this many tasks unfinished, a round waits. It keeps the load within what a small machine can serve. */
+const CROWD = 12;
+/** A run ends, and its unfinished tasks count as stuck, when it has waited this long for one thing. */
+const PATIENCE = 120_000;
+
+export interface Script {
+  subject: Subject;
+  seed: string;
+  /** One round each, in this order. */
+  blows: Blow[];
+  tasksPerRound: number;
+}
+
+export interface Report {
+  subject: Subject;
+  tasks: number;
+  /** Distinct purchases, by recovery mode. */
+  effects: Record<Mode, number>;
+  faults: Tally['faults'];
+  /** Purchases that the shop charged for more than once. */
+  duplicates: string[];
+  /** Steps of finished tasks whose result is not a charge that the shop made for them. */
+  lost: string[];
+  stuck: string[];
+  crashes: string[];
+  /** How steps got their results, by the audit trail. It shows that recovery was exercised, and is no witness. */
+  sources: Record<string, number>;
+  /** The trails of the tasks named above. */
+  evidence: Record<string, unknown>;
+}
+
+async function judge({ store }: Stage, tasks: Tasks, provider: Provider) {
+  const effects = { retryWithin: 0, lookup: 0, ask: 0 };
+  const [seen, suspects] = [new Set<string>(), new Set(tasks.unfinished)];
+  const [duplicates, lost]: [string[], string[]] = [[], []];
+  for (const [id, basket] of tasks.baskets) {
+    const receipts = tasks.results.get(id);
+    for (const { sku, mode } of basket.flat()) {
+      const charges = provider.charges(sku);
+      const isLost = receipts !== undefined && !charges.some((charge) => charge.id === receipts[sku]);
+      if (isLost) lost.push(`${id} ${sku}`);
+      if (isLost || charges.length > 1) suspects.add(id);
+      if (seen.has(sku)) continue;
+      seen.add(sku);
+      effects[mode]++;
+      if (charges.length > 1) duplicates.push(sku);
+    }
+  }
+
+  const sources: Report['sources'] = {};
+  const evidence: Report['evidence'] = {};
+  await store?.read(async (db) => {
+    const trail = await db.audit.find();
+    for (const entry of trail) {
+      if (entry.type === 'completed') sources[entry.source ?? 'call'] = (sources[entry.source ?? 'call'] ?? 0) + 1;
+    }
+    for (const id of suspects)
+      evidence[id] = { record: await db.tasks.get(id), trail: trail.filter(({ task }) => task === id) };
+  });
+  return { tasks: tasks.baskets.size, effects, duplicates, lost, stuck: tasks.unfinished, sources, evidence };
+}
+
+export async function runChaos(script: Script, say: (progress: string) => void, stop: AbortSignal): Promise<Report> {
+  const undo: (() => unknown)[] = [];
+  try {
+    return await perform(script, await setStage(script.subject, (step) => undo.push(step)), undo, say, stop);
+  } finally {
+    for (const step of undo.reverse()) await step();
+  }
+}
+
+async function perform(
+  { subject, seed, blows, tasksPerRound }: Script,
+  stage: Stage,
+  undo: (() => unknown)[],
+  say: (progress: string) => void,
+  stop: AbortSignal,
+): Promise<Report> {
+  const { temporal, store, address, bundle } = stage;
+  const dice = diceOf(`${seed} ${subject}`);
+  const tally = new Tally();
+  const tasks = new Tasks(subject, temporal, dice);
+  const provider = await startProvider(dice, tally, tasks);
+  const pool = new Pool({ address, bundle, store: stage.storeUrl, gateway: provider.gateway, shop: provider.shop });
+  const done = new AbortController();
+  const operating = store && operate({ temporal, store, provider, dice, tally }, done.signal);
+  undo.push(() => {
+    done.abort();
+    tasks.close();
+    return Promise.all([pool.stop(), provider.stop(), operating]);
+  });
+
+  async function waitFor(condition: () => boolean, nowAndThen?: () => Promise<void>): Promise<boolean> {
+    const giveUp = Date.now() + PATIENCE;
+    for (let tick = 1; !condition(); tick++) {
+      stop.throwIfAborted();
+      if (Date.now() > giveUp) return false;
+      await (tick % 30 === 0 && nowAndThen ? nowAndThen() : sleep(50));
+    }
+    return true;
+  }
+
+  /** Gives the number of steps that the blow caught, or with no trap 1. A miss gives 0. */
+  async function deal(blow: Blow, round: number): Promise<number> {
+    const addTasks = () => Promise.all(Array.from({ length: tasksPerRound }, () => tasks.add()));
+    if (typeof blow === 'string') {
+      const before = provider.requests();
+      await addTasks();
+      if (!(await waitFor(() => provider.requests() > before))) return 0;
+      await (blow === 'server restart' ? stage.restartServer() : stage.interruptStore());
+      return 1;
+    }
+    // From just past the heartbeat to past the time at which a claim settles.
+    const freeze = TIMES.heartbeat + 500 + dice('freeze', round) * (TIMES.timeout + TIMES.settle - 1000);
+    let [sprung, steps] = [false, -1];
+    void pool.strike(blow, dice('victim', round), freeze, () => (sprung = true)).then((caught) => (steps = caught));
+    await addTasks();
+    const feed = () => (tasks.unfinished.length < 2 * CROWD ? tasks.add() : sleep(50));
+    return (await waitFor(() => sprung, feed)) && (await waitFor(() => steps >= 0)) ? steps : 0;
+  }
+
+  for (const [round, blow] of blows.entries()) {
+    await pool.ready();
+    if (!(await waitFor(() => tasks.unfinished.length < CROWD))) break;
+    const steps = await deal(blow, round);
+    if (steps > 0) tally.add(nameOf(blow), typeof blow === 'string' ? undefined : steps);
+    say(`${subject}: round ${round + 1} of ${blows.length}, ${nameOf(blow)}${steps > 0 ? '' : ' (missed)'}`);
+  }
+  await waitFor(() => tasks.unfinished.length === 0);
+  // A request that is still on its way could yet be a duplicate.
+  await waitFor(() => provider.isIdle());
+  return { subject, faults: tally.faults, crashes: pool.crashes, ...(await judge(stage, tasks, provider)) };
+}

@@ -1,0 +1,42 @@
+// What the conductor and its workers agree on.
+
+/** In milliseconds. They are short, so that windows lapse and claims settle many times in one run. */
+export const TIMES = { timeout: 1500, settle: 2500, retryWithin: 8000, heartbeat: 2000 };
+
+export const TASK_QUEUE = 'chaos';
+
+/** How an effect recovers. The shop honours keys for `retryWithin` alone. */
+export const MODES = ['retryWithin', 'lookup', 'ask'] as const;
+export type Mode = (typeof MODES)[number];
+
+/** One thing to buy exactly once. */
+export interface Purchase {
+  sku: string;
+  mode: Mode;
+  /** Other tasks buy it too, under a business key. */
+  shared: boolean;
+  needsApproval: boolean;
+}
+
+/** A task's input: batches in order, each bought side by side. Its result is the id of each SKU's charge. */
+export type Basket = Purchase[][];
+export type Receipts = Record<string, string>;
+
+/** A request to the provider, which must not land after `expires`. */
+export interface ChargeRequest extends Pick<Purchase, 'sku' | 'mode'> {
+  key: string;
+  task: string;
+  expires: number;
+}
+
+/** Where in a step a worker can be told to send itself a signal. */
+export type Point =
+  'before the claim' | 'while claiming' | 'after the claim' | 'after the provider acted' | 'after the record';
+
+export interface Trap {
+  point: Point;
+  signal: 'SIGKILL' | 'SIGSTOP';
+}
+
+/** What is under test: holdpoint on one of its stores, or the control, a plain Temporal activity. */
+export type Subject = 'sqlite' | 'postgres' | 'plain';
