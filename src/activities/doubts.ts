@@ -64,18 +64,23 @@ export function completeFromLedger(turn: Turn, step: PendingStep, entry: EffectR
   return true;
 }
 
-/** Applies to the steps in doubt what the ledger has learnt since: from a late attempt, or from another task. */
+/** Applies to the pending steps what the ledger has learnt since: from a late attempt, or from another task. */
 export async function followLedger(turn: Turn): Promise<void> {
   for (const step of turn.head.pending) {
-    if (!step.doubt || turn.task.flights.some((flight) => flight.step === step.name)) continue;
+    if (!(step.doubt ?? step.claimed) || turn.task.flights.some((flight) => flight.step === step.name)) continue;
     const entry = await readEntry(turn, step);
-    if (!entry) continue;
+    // A step that was cleared is still followed: if its key is applied after all, it must not be given up as failed.
+    if (!entry || !(step.doubt ?? entry.applied)) continue;
     const cleared = !entry.applied && entry.open.length === 0;
     const known = cleared || completeFromLedger(turn, step, entry);
     if (cleared) {
       delete step.doubt;
       delete step.retryAt;
+      delete step.failedLookups;
       refund(turn, step);
+    } else if (!known) {
+      // The key may have been cleared, which forgets its waiters, and claimed again before this task looked.
+      awaitLedger(turn, step, entry);
     }
     for (const hold of turn.head.holds) {
       if (hold.task !== undefined || !('step' in hold) || hold.step !== step.name) continue;

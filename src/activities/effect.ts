@@ -9,7 +9,7 @@ import { isApproved } from './approvals';
 import { attempt, storable, type Attempt, type Ended } from './attempt';
 import { affords, charge, refund } from './budgets';
 import { awaitLedger, completeFromLedger, holdInDoubt, readEntry, saveEntry } from './doubts';
-import { land, takeOff, cancelUnmade } from './flights';
+import { cancelUnmade, land, ownFlight, takeOff } from './flights';
 import { abandon, answerYes, claim, courseOf, release } from './ledger';
 import { admitLookup } from './lookup';
 import { complete, giveUp, scheduleRetry } from './outcomes';
@@ -40,11 +40,16 @@ async function enter(turn: Turn, claimed: EffectRecord, report: Report): Promise
 }
 
 async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, report: Report): Promise<void> {
-  await enter(turn, claimed, report);
+  const { key, applied, open, evidence } = await enter(turn, claimed, report);
   const step = turn.head.status === 'running' || turn.head.status === 'draining' ? turn.step(name) : undefined;
-  if (step) step.doubt = true;
+  if (step && (applied ?? open.length > 0)) step.doubt = true;
   if (report.applied === 'unknown') return;
-  turn.audit({ type: 'evidence', step: name, key: claimed.key, claim: claimed.claims, applied: report.applied });
+  const n = claimed.claims;
+  const contradicts = evidence.some((late) => late.claim === n && late.contradicts);
+  const event = { type: 'evidence', step: name, key, claim: n, applied: report.applied } as const;
+  turn.audit(contradicts ? { ...event, ...{ contradicts } } : event);
+  if (contradicts)
+    turn.host.warn(`Claim ${n} on key ${key} succeeded after it was ruled out. Check the provider for a duplicate.`);
 }
 
 function record(
@@ -98,9 +103,10 @@ function admitAttempt(turn: Turn, call: Call<Effect>, entry: EffectRecord): Job 
     const left = code.timeout - elapsed();
     if (left <= 0 || host.abandon.aborted) {
       return async (turn) => {
+        // A flight that was given up on has been counted already.
+        const step = left <= 0 && ownFlight(turn, name) && turn.step(name);
         await cancelUnmade(turn);
         await enterEvidence(turn, name, entry, { applied: false });
-        const step = left <= 0 && turn.head.status === 'running' && turn.step(name);
         // Counted, or a timeout shorter than the store's commit would go round for ever.
         if (step)
           Object.assign(step, { attempts: step.attempts + 1, error: 'Its timeout passed before it could start.' });
@@ -158,7 +164,7 @@ export async function admitEffect(turn: Turn, call: Call<Effect>): Promise<Job |
       return void giveUp(
         turn,
         step,
-        `Its key was claimed by task ${entry.task} with another input. A key names one call for good.`,
+        `Its key was claimed by step ${entry.step} of task ${entry.task} with another input. A key names one call for good: give this call a key of its own.`,
       );
   }
 }

@@ -59,13 +59,15 @@ export async function reapLost(turn: Turn): Promise<void> {
   if (call.dispatch >= task.fence.dispatch) task.fence = { dispatch: call.dispatch, flying: call.flying };
   for (const flight of task.flights.filter(({ dispatch }) => !isAwaited(task, dispatch))) {
     await remove(turn, flight);
+    const step = turn.step(flight.step);
+    // Counted, or a lookup that brings its worker down would go on to bring down every other.
+    if (step && flight.lookup) step.failedLookups = (step.failedLookups ?? 0) + 1;
     const tries = triesOf(turn, flight.step);
     if (!tries || flight.lookup) continue;
     tries.attempts++;
     tries.error = 'The attempt never reported back: its worker stopped, or the workflow was reset.';
     turn.audit({ type: 'attempt', step: flight.step, outcome: 'lost', error: tries.error, cost: {} });
 
-    const step = turn.step(flight.step);
     const entry = step && (await readEntry(turn, step));
     if (!entry || flight.claim === undefined) {
       delete step?.reserved;

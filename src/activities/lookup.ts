@@ -14,8 +14,13 @@ import type { Job } from './work';
 const LOOKUP_ATTEMPTS = 3;
 
 /** Asks the provider whether the effect was applied. */
-export function admitLookup(turn: Turn, { step: admitted, code, input }: Call<Effect>, seen: EffectRecord): Job {
-  const { name } = admitted;
+export function admitLookup(
+  turn: Turn,
+  { step: admitted, code, input }: Call<Effect>,
+  seen: EffectRecord,
+): Job | undefined {
+  const { name, failedLookups = 0 } = admitted;
+  if (failedLookups >= LOOKUP_ATTEMPTS) return void holdInDoubt(turn, admitted, seen);
   const { key, claims } = seen;
   const asked = turn.now;
   awaitLedger(turn, admitted, seen);
@@ -43,7 +48,7 @@ export function admitLookup(turn: Turn, { step: admitted, code, input }: Call<Ef
         const taken = answerNo(entry, claims, asked);
         if (taken === 'cleared') saveEntry(turn, entry);
         if (taken === 'too-early') step.retryAt = iso(settlesAt(entry));
-      } else {
+      } else if (entry.claims === claims) {
         step.failedLookups = (step.failedLookups ?? 0) + 1;
         step.error = tried.returned ? 'The lookup could not tell.' : `The lookup failed: ${messageOf(tried.error)}`;
         if (tried.returned || step.failedLookups >= LOOKUP_ATTEMPTS) holdInDoubt(turn, step, entry);
