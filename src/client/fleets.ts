@@ -1,7 +1,75 @@
+import type { Selector } from '../protocol/selector';
+import type { Duration } from '../protocol/time';
+import { pauseFleet, previewFleet, resumeFleet } from './fleet/commands';
+import { markdownOf } from './fleet/markdown';
+import { reportOn, type FleetReport } from './fleet/report';
+import { fleetStatus, listFleets, type FleetStatus } from './fleet/status';
 import type { Link } from './link';
 
-export type FleetClient = object;
+export type { FleetCheck, FleetReport } from './fleet/report';
+export type { FleetStatus, Straggler } from './fleet/status';
 
-export function fleetClient(_link: Link): FleetClient {
-  return {};
+interface FleetOptions {
+  by?: string;
+  reason?: string;
+  /** With `false`, returns as soon as the command is safely stored. */
+  wait?: boolean;
+  /** How long to wait. The command stands after it. */
+  timeout?: Duration;
+  /** Called with each status that is read while waiting. */
+  onProgress?: (status: FleetStatus) => void;
+}
+
+/** A task must have the agent and all of the tags. With neither, every task is held. */
+export interface FleetPauseOptions extends Selector, FleetOptions {
+  /** Steps still running after this long are aborted. */
+  deadline?: Duration;
+}
+
+export interface FleetResumeOptions extends FleetOptions {
+  /** Tasks a second, oldest first. All at once, unless set. */
+  rate?: number;
+}
+
+export interface FleetMatch {
+  task: string;
+  agent: string;
+  status: 'running' | 'draining' | 'paused';
+  /** The steps in flight. */
+  running: string[];
+}
+
+export interface FleetClient {
+  /**
+   * Closes the gate to every matching task, those started later included, and returns when all are sealed and nothing
+   * is in flight. If it throws `no-worker`, `task-closed` or `timeout`, the gate is closed all the same. Safe to repeat.
+   */
+  pause(name: string, options?: FleetPauseOptions): Promise<FleetStatus>;
+  /** The tasks that such a pause would hold now, oldest first. Changes nothing. */
+  preview(name: string, selector?: Selector): Promise<FleetMatch[]>;
+  /**
+   * Lifts the hold, and returns when every task has answered. Those that could not go on are in `refused` and
+   * `stragglers`, and a repeat tries them again. A workflow does the work, so the caller may die.
+   */
+  resume(name: string, options?: FleetResumeOptions): Promise<FleetStatus>;
+  /** Of the latest hold with this name. */
+  status(name: string): Promise<FleetStatus>;
+  /** The holds that still hold anything, and the latest `released` of the others. Newest first. */
+  list(options?: { released?: number }): Promise<FleetStatus[]>;
+  /** On the latest hold with this name, computed from the records as they now stand. */
+  report(name: string): Promise<FleetReport>;
+  /** A report as a Markdown page. */
+  markdown(report: FleetReport): string;
+}
+
+export function fleetClient(link: Link): FleetClient {
+  return {
+    pause: (name, options = {}) => pauseFleet(link, name, options),
+    preview: (name, selector = {}) => previewFleet(link, name, selector),
+    resume: (name, options = {}) => resumeFleet(link, name, options),
+    status: (name) => fleetStatus(link, name),
+    list: ({ released = 0 } = {}) => listFleets(link, released),
+    report: (name) => reportOn(link, name),
+    markdown: markdownOf,
+  };
 }

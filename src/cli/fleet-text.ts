@@ -1,0 +1,87 @@
+import type { FleetMatch, FleetStatus, Straggler } from '../client/fleets';
+import { count, indent, line, safe, table } from './text';
+
+const NO_MATCH = 'No task matches yet. Those that start later';
+
+const NEEDS: Record<Exclude<Straggler['needs'], 'steps'>, (straggler: Straggler) => string> = {
+  turn: () => 'waiting for its turn on a worker',
+  worker: ({ taskQueue }) => `no worker serves task queue ${taskQueue}`,
+  restore: () => 'its workflow was closed from outside: restore it',
+};
+
+function coverage({ selector: { agent, tags = [] } }: FleetStatus): string {
+  return (
+    [...(agent === undefined ? [] : [`agent ${agent}`]), ...tags.map((tag) => `tag ${tag}`)].join(', ') || 'all tasks'
+  );
+}
+
+function stragglerLines(stragglers: Straggler[], most: number): string[] {
+  const since = ({ running }: Straggler) => (running[0] ? Date.parse(running[0].since) : Number.MAX_SAFE_INTEGER);
+  const rows = stragglers
+    .toSorted((a, b) => since(a) - since(b))
+    .slice(0, most)
+    .map((straggler) => {
+      const calls = straggler.running.map(({ step, tool, since }) => {
+        const age = Math.max(Math.round((Date.now() - Date.parse(since)) / 1000), 0);
+        return `${step === undefined ? 'planning' : `running ${step} (${tool})`} for ${age} s`;
+      });
+      const need = straggler.needs === 'steps' ? [] : NEEDS[straggler.needs](straggler);
+      return [straggler.task, calls.concat(need).join('; ')];
+    });
+  const more = stragglers.length > most ? [`  and ${stragglers.length - most} more`] : [];
+  return rows.length > 0 ? [indent(table(rows)), ...more] : [];
+}
+
+function tallyOf({ release, tasks, sealed, resumed, refused, inFlight }: FleetStatus): string {
+  return release
+    ? `${resumed} of ${count(tasks, 'task')} resumed, ${refused.length} refused`
+    : `${sealed} of ${count(tasks, 'task')} sealed, ${count(inFlight, 'step')} in flight`;
+}
+
+export function progressOf(status: FleetStatus): string {
+  // In a release, a task that only awaits its turn is no news.
+  const named = status.stragglers.filter(({ needs }) => !status.release || needs !== 'turn');
+  return [
+    `${status.release ? 'Releasing' : 'The gate is closed'}: ${tallyOf(status)}.`,
+    ...stragglerLines(named, 5),
+  ].join('\n');
+}
+
+export function warningsOf({ release, tasks, inDoubt }: FleetStatus): string[] {
+  if (release) return [];
+  if (tasks === 0) return [`${NO_MATCH} will be held.`];
+  if (inDoubt.length === 0) return [];
+  const some = inDoubt.slice(0, 10).join(', ') + (inDoubt.length > 10 ? ', …' : '');
+  return [
+    safe`Warning: ${count(inDoubt.length, 'task')} with an effect in doubt, whose request may yet land: ${some}.`,
+  ];
+}
+
+export function describeFleet(status: FleetStatus): string {
+  const { name, state, by, reason, closedAt, release, abortAt } = status;
+  const command = (at: string, who?: string, why?: string) =>
+    line(`${at}${who ? ` by ${who}` : ''}${why ? `: ${why}` : ''}`);
+  return [
+    safe`Fleet hold ${name} is ${state}: ${tallyOf(status)}.`,
+    ...stragglerLines(status.stragglers, 50),
+    ...status.refused.map(({ task, message }) => safe`  ${task}  ${message}`),
+    safe`It covers ${coverage(status)}.`,
+    `The gate closed at ${command(closedAt, by, reason)}`,
+    ...(abortAt && state === 'draining' ? [`Steps still running at ${abortAt} are aborted.`] : []),
+    ...(release ? [`It was resumed at ${command(release.at, release.by, release.reason)}`] : []),
+    ...warningsOf(status),
+  ].join('\n');
+}
+
+export function listFleets(holds: FleetStatus[]): string {
+  if (holds.length === 0) return 'No fleet hold is in force.';
+  const rows = holds.map((hold) => [hold.name, hold.state, coverage(hold), tallyOf(hold), hold.closedAt, hold.by]);
+  return table([['NAME', 'STATE', 'COVERS', 'TASKS', 'SINCE', 'BY'], ...rows]);
+}
+
+export function listMatches(matches: FleetMatch[]): string {
+  if (matches.length === 0) return `${NO_MATCH} would be held. Nothing was changed.`;
+  const rows = matches.map(({ task, agent, status, running }) => [task, agent, status, running.join(', ')]);
+  const total = `${count(matches.length, 'task')} would be held. Nothing was changed.`;
+  return `${table([['TASK', 'AGENT', 'STATUS', 'RUNNING'], ...rows])}\n${total}`;
+}

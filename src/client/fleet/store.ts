@@ -1,0 +1,76 @@
+import { HoldpointError, Refusal } from '../../protocol/errors';
+import { fleetNameSchema } from '../../protocol/fleet';
+import { STORE_MEMO, TASK_WORKFLOW } from '../../protocol/names';
+import { latestFleet, type FleetRecord } from '../../store/fleets';
+import type { Db, Store } from '../../store/store';
+import { LIVE } from '../../store/tasks';
+import type { Link } from '../link';
+import { TaskWorkflow } from '../workflow';
+
+const SAMPLE = 50;
+
+/** The task queues that have a worker on this store. */
+export async function servedQueues(db: Db): Promise<string[]> {
+  return (await db.workers.find()).filter(({ until }) => until > db.now).map(({ taskQueue }) => taskQueue);
+}
+
+/** A running task that names another store, if a sample has one and none that names this one. */
+function findStranger(link: Link, store: Store, filter = ''): Promise<string | undefined> {
+  const query = `WorkflowType = '${TASK_WORKFLOW}' AND ExecutionStatus = 'Running'${filter}`;
+  return link.ask(async ({ workflow }) => {
+    let stranger: string | undefined;
+    let seen = 0;
+    for await (const { workflowId, memo } of workflow.list({ query, pageSize: SAMPLE })) {
+      if (memo?.[STORE_MEMO] === store.id) return undefined;
+      if (memo?.[STORE_MEMO] !== undefined) stranger ??= workflowId;
+      if (++seen === SAMPLE) break;
+    }
+    return stranger;
+  });
+}
+
+/** The store, unless the namespace's tasks use another: a freeze on the wrong store would stop nothing. */
+export async function fleetStore(link: Link): Promise<Store> {
+  const store = await link.store();
+  const { served, live, any } = await store.read(async (db) => ({
+    served: (await servedQueues(db)).length > 0,
+    // One status at a time, which the index answers without sorting.
+    live: (
+      await Promise.all(LIVE.map((status) => db.tasks.find({ status }, { by: 'created', descending: true, limit: 1 })))
+    ).flat(),
+    any: await db.tasks.find({ status: 'completed' }, { by: 'created', descending: true, limit: 1 }),
+  }));
+  if (served && live.length > 0) return store;
+
+  async function isNamedBy(tasks: typeof live): Promise<boolean> {
+    const found = await Promise.all(tasks.map(({ head }) => new TaskWorkflow(link, head.task).find()));
+    return found.some((description) => description?.memo?.[STORE_MEMO] === store.id);
+  }
+  let stranger;
+  try {
+    if (await isNamedBy(live)) return store;
+    stranger = await findStranger(link, store, ` AND TaskQueue = ${JSON.stringify(link.taskQueue)}`);
+    if (!stranger && !served && !(await isNamedBy(any))) stranger = await findStranger(link, store);
+  } catch (error) {
+    // Temporal may be what the incident is about, and these tasks can be stopped without it.
+    if (live.length > 0 && error instanceof HoldpointError && error.code === 'no-server') return store;
+    throw error;
+  }
+  if (!stranger) return store;
+  throw new Refusal(
+    'wrong-store',
+    `The tasks of namespace ${link.namespace}, such as ${stranger}, do not use the store at ${store.location}. ` +
+      "Nothing was changed. Set HOLDPOINT_STORE to the workers'.",
+  );
+}
+
+export async function findFleet(link: Link, name: string): Promise<{ store: Store; fleet: FleetRecord }> {
+  const store = await link.store();
+  const fleet = fleetNameSchema.safeParse(name).success && (await store.read((db) => latestFleet(db, name)));
+  if (fleet) return { store, fleet };
+  await fleetStore(link);
+  throw new Refusal(
+    'unknown-fleet',
+    `There is no fleet hold named ${name}. Run \`holdpoint fleet status\` to see those that there are.`,
+  );
+}
