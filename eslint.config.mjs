@@ -28,6 +28,20 @@ export default defineConfig(
     rules: { 'holdpoint/import-direction': 'error' },
   },
   {
+    files: ['src/console/page/**/*.ts'],
+    rules: {
+      // The types of what the server sends bring Node's globals with them.
+      'no-restricted-globals': ['error', 'process', 'Buffer', 'require'],
+      'no-restricted-properties': [
+        'error',
+        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({
+          property,
+          message: "An agent's text must stay text. Use h() and fill().",
+        })),
+      ],
+    },
+  },
+  {
     // Tests need no annotations, and they hand malformed values to the product on purpose.
     files: ['test/**/*.ts'],
     rules: {

@@ -1,0 +1,60 @@
+import { createHash } from 'node:crypto';
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { LIMITS } from '../protocol/limits';
+
+/** A request that the console turns away before it reaches a task. */
+export class Denial extends Error {
+  constructor(
+    readonly status: number,
+    readonly code: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+const HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy': "default-src 'none'; frame-ancestors 'none'",
+  'content-type': 'application/json; charset=utf-8',
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+  'x-frame-options': 'DENY',
+};
+
+export function reply(response: ServerResponse, status: number, body: string, headers?: OutgoingHttpHeaders): void {
+  response.writeHead(status, { ...HEADERS, 'content-length': Buffer.byteLength(body), ...headers }).end(body);
+}
+
+/** The page asks every few seconds, and is sent a view only when it differs from the one that it has. */
+export function replyIfChanged(request: IncomingMessage, response: ServerResponse, view: unknown): void {
+  const body = JSON.stringify(view);
+  const etag = `"${createHash('sha256').update(body).digest('base64url')}"`;
+  if (request.headers['if-none-match']?.includes(etag)) response.writeHead(304, { ...HEADERS, etag }).end();
+  else reply(response, 200, body, { etag });
+}
+
+export async function readJson(request: IncomingMessage & { body?: unknown }): Promise<unknown> {
+  // No form can send this type, and another site's script cannot without a preflight, which is never granted.
+  if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
+    throw new Denial(415, 'invalid-command', 'Send the command as application/json.');
+  // A body parser in the user's server may have been here first.
+  let body = request.body;
+  if (!request.readableEnded) {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    for await (const chunk of request as AsyncIterable<Buffer>) {
+      size += chunk.length;
+      if (size <= LIMITS.payload) chunks.push(chunk);
+    }
+    if (size > LIMITS.payload)
+      throw new Denial(413, 'invalid-command', `A command may have at most ${LIMITS.payload} bytes. Send less.`);
+    body = Buffer.concat(chunks);
+  }
+  try {
+    return typeof body === 'string' || Buffer.isBuffer(body) ? JSON.parse(body.toString()) : body;
+  } catch {
+    throw new Denial(400, 'invalid-command', 'The command is not valid JSON.');
+  }
+}

@@ -1,0 +1,133 @@
+import type { Limits, Spend } from '../../protocol/budget';
+import type { Hold, HoldOf, Status } from '../../protocol/checkpoint';
+import { h, type Child } from './dom';
+
+export type Limit = HoldOf<'budget'>['limit'];
+
+export const KINDS: Record<Hold['kind'], string> = {
+  approval: 'Approval',
+  'in-doubt': 'In doubt',
+  budget: 'Budget',
+  failure: 'Failure',
+  operator: 'Paused',
+  fleet: 'Fleet hold',
+};
+export const LIMIT_NAMES: Record<Limit, string> = {
+  micros: 'Money',
+  tokens: 'Tokens',
+  steps: 'Steps',
+  time: 'Time',
+  repeats: 'Repeats',
+};
+
+export const count = (n: number) => n.toLocaleString('en');
+export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function span(millis: number): string {
+  const units = { d: 86_400_000, h: 3_600_000, min: 60_000 };
+  for (const [unit, size] of Object.entries(units))
+    if (millis >= size * (unit === 'min' ? 1 : 2)) return `${Math.floor(millis / size)} ${unit}`;
+  return millis < 1000 ? `${Math.round(millis)} ms` : `${Math.floor(millis / 1000)} s`;
+}
+
+/** holdpoint does not know the currency, so money has no sign. */
+export function amount(limit: Limit, n: number): string {
+  if (limit === 'micros') return (n / 1e6).toLocaleString('en', { minimumFractionDigits: 2, maximumFractionDigits: 6 });
+  return limit === 'time' ? span(n) : count(n);
+}
+
+function relative(at: string): string {
+  const ahead = Date.parse(at) - Date.now();
+  if (ahead >= 1000) return `in ${span(ahead)}`;
+  return ahead > -60_000 ? 'just now' : `${span(-ahead)} ago`;
+}
+
+/** Browsers put special spaces in a time, which would be marked as invisible characters. */
+const local = (at: string, options: Intl.DateTimeFormatOptions) =>
+  new Date(at).toLocaleString(undefined, options).replace(/[\p{Z}\p{Cf}]/gu, ' ');
+const title = (at: string) => local(at, { dateStyle: 'medium', timeStyle: 'long' });
+
+export function when(at: string): HTMLElement {
+  return h('time', { class: 'relative', datetime: at, title: title(at) }, relative(at));
+}
+
+export function clock(at: string): HTMLElement {
+  const today = new Date(at).toDateString() === new Date().toDateString();
+  const text = local(at, { dateStyle: today ? undefined : 'medium', timeStyle: 'medium' });
+  return h('time', { datetime: at, title: title(at) }, text);
+}
+
+export function refreshTimes(): void {
+  for (const time of document.querySelectorAll<HTMLTimeElement>('time.relative')) {
+    const text = relative(time.dateTime);
+    if (time.textContent !== text) time.textContent = text;
+  }
+}
+
+export const badge = (tone: Hold['kind'] | Status | 'plain', label: string) => h('span', `badge ${tone}`, label);
+export const kindBadge = (kind: Hold['kind']) => badge(kind, KINDS[kind]);
+export const taskHref = (id: string) => `#/tasks/${encodeURIComponent(id)}`;
+export const taskLink = (id: string) => h('a', { href: taskHref(id) }, id);
+export const code = (text: string) => h('code', {}, text);
+
+export function facts(...parts: Child[]): HTMLElement {
+  return h(
+    'p',
+    'facts',
+    parts.map((part) => part && h('span', {}, part)),
+  );
+}
+
+export function headline(hold: Hold): Child {
+  switch (hold.kind) {
+    case 'approval':
+      return ['Approve ', code(hold.tool), '?'];
+    case 'in-doubt':
+      return ['Did ', code(hold.tool), ' happen?'];
+    case 'failure':
+      return hold.tool ? [code(hold.tool), ' failed'] : 'The task cannot go on';
+    case 'budget':
+      return hold.scope === 'fleet' ? ['Shared budget ', code(hold.name), ' is at its limit'] : 'A limit was reached';
+    default:
+      return hold.by ? `Paused by ${hold.by}` : 'Paused';
+  }
+}
+
+export function overrun({ limit, max, used, need }: HoldOf<'budget'>): string {
+  if (limit === 'repeats') return `The same call was asked for ${used} times running, which looks like a loop.`;
+  const more = need > 0 ? `, and the next call needs ${amount(limit, need)}` : '';
+  return `${LIMIT_NAMES[limit]}: ${amount(limit, used)} of ${amount(limit, max)} is used${more}.`;
+}
+
+function meter(limit: Limit, used: number, max?: number): HTMLElement {
+  const name = LIMIT_NAMES[limit];
+  return h(
+    'div',
+    max !== undefined && used >= max * 0.8 ? 'meter high' : 'meter',
+    h('span', 'muted', name),
+    h(
+      'span',
+      {},
+      h('b', {}, amount(limit, used)),
+      max !== undefined && h('span', 'muted', ` of ${amount(limit, max)}`),
+    ),
+    max !== undefined && h('progress', { value: String(max ? used : 1), max: String(max || 1), 'aria-label': name }),
+  );
+}
+
+/** A meter for what has a limit, and for those in `always` even if they have none. */
+export function meters(spend: Spend, limits: Limits, always: (keyof Spend)[]): Child {
+  return (['micros', 'tokens', 'steps', 'time'] as const)
+    .filter((one) => limits[one] !== undefined || always.includes(one))
+    .map((one) => meter(one, spend[one], limits[one]));
+}
+
+export function emptyState(heading: string, ...text: Child[]): HTMLElement {
+  return h(
+    'div',
+    'state',
+    h('h2', {}, heading),
+    text.map((line) => line && h('p', {}, line)),
+  );
+}

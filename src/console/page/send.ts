@@ -1,0 +1,24 @@
+import type { Command } from '../commands';
+import { post, type Problem } from './api';
+import { h } from './dom';
+
+export interface Reply {
+  tone: 'good' | 'waiting' | 'bad' | 'plain';
+  code?: string;
+  message: string;
+}
+
+/** The command went to Temporal, and nobody has answered yet. */
+const QUEUED = ['no-worker', 'timeout'];
+
+export async function send(command: Command): Promise<Reply> {
+  try {
+    const { outcome, message } = await post(command);
+    return { tone: outcome === 'duplicate' ? 'plain' : 'good', message };
+  } catch (error) {
+    const { code, message } = error as Problem;
+    return { tone: QUEUED.includes(code) ? 'waiting' : 'bad', code, message };
+  }
+}
+
+export const replyNote = ({ tone, message }: Reply) => h('p', `note ${tone}`, message);

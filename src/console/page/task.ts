@@ -1,0 +1,177 @@
+import type { Checkpoint, Hold, PendingStep } from '../../protocol/checkpoint';
+import { hasEnded, holdId, needsPerson, stepOf } from '../../protocol/status';
+import type { Command } from '../commands';
+import type { TaskView } from '../views';
+import { reader } from './api';
+import { callOf, cardFor, type Card } from './card';
+import { button, fill, h, live, liveList, type Child } from './dom';
+import { badge, code, facts, headline, kindBadge, meters, sentence, taskLink, when } from './format';
+import { entryRow, folded, listCard, namedRow, stepRow, turnRow } from './history';
+import type { Context, Screen } from './screen';
+import { replyNote, send } from './send';
+
+const asksHere = (hold: Hold) => needsPerson(hold) && !hold.task;
+const isOwnPause = (hold: Hold) => hold.kind === 'operator' && !hold.task && !hold.from;
+
+/** A hold that is lifted elsewhere: in another task, with a fleet, or by the Resume button. */
+function holdRow(hold: Hold): HTMLElement {
+  let what: Child = headline(hold);
+  if (hold.task) what = [what, ' In child task ', taskLink(hold.task)];
+  else if (hold.kind === 'fleet') what = ['Held by fleet hold ', h('a', { href: '#/fleets' }, hold.name)];
+  else if (hold.kind === 'operator' && hold.from) what = ['Held with its parent, ', taskLink(hold.from)];
+  const text = h('div', {}, h('b', {}, what), facts(when(hold.since), !hold.task && hold.reason));
+  return h('div', 'card hold', text, kindBadge(hold.kind));
+}
+
+function pendingRow(step: PendingStep): HTMLElement {
+  const { tool, name, child, error, retryAt } = step;
+  const about = facts(code(tool), name, child && taskLink(child), retryAt && ['next attempt ', when(retryAt)]);
+  return h('li', 'stack', about, error && h('p', 'invalid', error), callOf(step));
+}
+
+function aboutOf({
+  task,
+  agent,
+  status,
+  by,
+  parent,
+  tags,
+  wait,
+}: Pick<Checkpoint, 'task' | 'agent' | 'status' | 'by' | 'parent' | 'tags' | 'wait'>): Child {
+  return [
+    h('div', 'title', h('h1', {}, task), badge(status, sentence(status))),
+    facts(
+      `${agent.name}, version ${agent.version}`,
+      by && `started by ${by}`,
+      parent && ['child of ', taskLink(parent)],
+      wait?.message && 'waits for a message',
+      wait?.until && ['wakes ', when(wait.until)],
+      tags.length > 0 && tags.map((tag) => [badge('plain', tag), ' ']),
+    ),
+  ];
+}
+
+function spendOf({ spend, budget }: Pick<Checkpoint, 'spend' | 'budget'>): Child {
+  return [
+    h('h2', {}, 'Spend'),
+    meters(spend, budget, spend.tokens > 0 ? ['micros', 'tokens', 'steps'] : ['micros', 'steps']),
+  ];
+}
+
+function endOf({ result, error }: Pick<Checkpoint, 'result' | 'error'>): Child {
+  if (error !== undefined) return [h('h2', {}, 'Why it ended'), h('p', 'prose', error)];
+  return result !== undefined && [h('h2', {}, 'Result'), folded(result)];
+}
+
+/** The Pause or Resume button. */
+function steering(task: string, { refresh }: Context) {
+  let checkpoint: Checkpoint;
+  const element = h('fieldset');
+  const replies = h('div', { class: 'toast', role: 'status' });
+  async function submit(command: Command) {
+    element.disabled = true;
+    const reply = await send(command);
+    const note = replyNote(reply);
+    fill(
+      replies,
+      note,
+      button('Dismiss', () => fill(replies)),
+    );
+    if (reply.tone === 'good') setTimeout(() => note.isConnected && fill(replies), 6000);
+    element.disabled = false;
+    if (document.activeElement === document.body) element.querySelector('button')?.focus({ preventScroll: true });
+    refresh();
+  }
+  const paused = () => checkpoint.holds.some(isOwnPause);
+  const toggle = button('', () => {
+    // With the seal, a resume is refused if the task is no longer as the reviewer saw it.
+    void submit(paused() ? { command: 'resume', task, seal: checkpoint.seal } : { command: 'pause', task });
+  });
+  element.append(toggle);
+  return {
+    element: h('div', {}, element, replies),
+    update(latest: Checkpoint) {
+      checkpoint = latest;
+      toggle.hidden = hasEnded(checkpoint.status);
+      toggle.textContent = paused() ? 'Resume' : 'Pause';
+      toggle.className = paused() ? 'primary' : '';
+    },
+  };
+}
+
+export function taskScreen(id: string, context: Context): Screen {
+  const read = reader<TaskView>('task');
+  const cards = new Map<string, Card>();
+  let entries = 200;
+  const wanted = (count: number) => ((entries = Math.max(entries, count)), context.refresh());
+
+  const [about, requests, holds] = [h('div'), h('div', 'stack'), h('div', 'stack')];
+  const [end, input, spend] = [
+    h('section', 'card'),
+    h('section', 'card'),
+    h('section', { class: 'card', 'aria-label': 'Spend' }),
+  ];
+  const [showAbout, showEnd, showSpend] = [live(about, aboutOf), live(end, endOf), live(spend, spendOf)];
+  const showInput = live<Checkpoint['input']>(input, (value) => [h('h2', {}, 'Task input'), folded(value)]);
+  const showHolds = liveList(holds, holdRow);
+  const steer = context.session.role === 'reviewer' ? steering(id, context) : undefined;
+  const pending = listCard('Pending steps', pendingRow);
+  const conversation = listCard('Conversation', turnRow, { style: 'turns' });
+  const effects = listCard('Earlier effects', stepRow);
+  const steps = listCard('Other steps', stepRow);
+  const artifacts = listCard('Artifacts', namedRow);
+  const memory = listCard('Also held', namedRow);
+  const timeline = listCard('Timeline', entryRow, { style: 'timeline', newestFirst: true, wanted });
+
+  function showCards(view: TaskView) {
+    for (const hold of view.checkpoint.holds.filter(asksHere)) {
+      if (cards.get(holdId(hold))?.isClosed() === false) continue;
+      const card = cardFor(hold, view, context);
+      cards.set(holdId(hold), card);
+      requests.append(card.element);
+    }
+    for (const card of cards.values()) card.update(view);
+  }
+
+  function show(view: TaskView) {
+    const { checkpoint, trail } = view;
+    const { task, agent, status, by, parent, tags, wait, result, error, completed, state, queues, messages } =
+      checkpoint;
+    const onCards = new Set(checkpoint.holds.filter(asksHere).map(stepOf));
+    showAbout({ task, agent, status, by, parent, tags, wait });
+    steer?.update(checkpoint);
+    showCards(view);
+    showHolds(checkpoint.holds.filter((hold) => !asksHere(hold)));
+    showEnd({ result, error });
+    showSpend({ spend: checkpoint.spend, budget: checkpoint.budget });
+    showInput(checkpoint.input);
+    pending.update(checkpoint.pending.filter(({ name }) => !onCards.has(name)));
+    conversation.update(checkpoint.conversation);
+    effects.update(completed.filter(({ key }) => key));
+    steps.update(completed.filter(({ key }) => !key));
+    artifacts.update(Object.entries(checkpoint.artifacts));
+    const held = Object.entries({ State: state, Queues: queues, 'Unread messages': messages as Checkpoint['state'] });
+    memory.update(held.filter(([, value]) => !['null', '{}', '[]'].includes(JSON.stringify(value))));
+    timeline.update(trail, trail.at(-1)?.n);
+  }
+
+  const lists = [pending, conversation, effects, steps, artifacts, memory].map(({ element }) => element);
+  return {
+    title: id,
+    element: h(
+      'div',
+      {},
+      h('div', 'heading', about, steer?.element),
+      h(
+        'div',
+        'columns',
+        h('div', 'stack', requests, holds, end, lists),
+        h('div', 'stack', spend, input, timeline.element),
+      ),
+    ),
+    async load() {
+      const view = await read({ id, entries: String(entries) });
+      if (view) show(view);
+    },
+  };
+}
