@@ -28,6 +28,11 @@ export default defineConfig(
     rules: { 'holdpoint/import-direction': 'error' },
   },
   {
+    // A command loads heavy code only when it runs, so that the others start quickly.
+    files: ['src/cli/**/*.ts'],
+    rules: { '@typescript-eslint/no-require-imports': 'off' },
+  },
+  {
     files: ['src/console/page/**/*.ts'],
     rules: {
       // The types of what the server sends bring Node's globals with them.
