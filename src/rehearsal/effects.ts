@@ -1,0 +1,29 @@
+import { HoldpointError } from '../protocol/errors';
+import type { EffectSummary } from './channel';
+import type { Options } from './options';
+import type { Rehearsal } from './run';
+
+/** Decides which effects run for real. Every effect needs a word from the user, whether or not this input reaches it. */
+export function castEffects(effects: EffectSummary[], { standIns, runRealEffects }: Options): Rehearsal['effects'] {
+  const refuse = (problem: string) => new HoldpointError('invalid-definition', `${problem} Nothing was run.`);
+  const names = effects.map(({ name }) => name);
+  const stoodIn = Object.keys(standIns);
+  const real = runRealEffects === true ? names.filter((name) => !stoodIn.includes(name)) : runRealEffects || [];
+
+  const ambiguous = names.find((name, index) => names.indexOf(name) !== index);
+  if (ambiguous) throw refuse(`${ambiguous} names both an effect of the agent and one of a child. Rename one.`);
+  const unknown = [...stoodIn, ...real].find((name) => !names.includes(name));
+  if (unknown)
+    throw refuse(`The agent has no effect named ${unknown}. Its effects are: ${names.join(', ') || 'none'}.`);
+  const both = real.find((name) => stoodIn.includes(name));
+  if (both) throw refuse(`The effect ${both} has a stand-in, and is also named as real. Choose one.`);
+  const left = names.filter((name) => !stoodIn.includes(name) && !real.includes(name));
+  if (left.length > 0) {
+    throw refuse(
+      `A rehearsal runs each effect many times, and these have no stand-in: ${left.join(', ')}. ` +
+        'Give each one (--stand-in NAME=JSON, or `standIns`). ' +
+        'Against a sandbox, you may allow the real ones instead (--run-real-effects, or `runRealEffects`).',
+    );
+  }
+  return effects.map((effect) => ({ ...effect, real: real.includes(effect.name) }));
+}

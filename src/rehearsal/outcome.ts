@@ -1,0 +1,50 @@
+import type { Json } from '../protocol/json';
+import type { Member } from './family';
+
+/** What a run must have in common with the uninterrupted one. */
+export type Outcome = Record<string, Json>;
+
+/** Puts fixed words in the place of the ids that differ in every run. */
+function withoutIds(outcome: object, run: string, family: Member[]): Outcome {
+  const keys = new Map(
+    family.flatMap(({ path, checkpoint }) =>
+      checkpoint.completed.flatMap(({ key, name }) => (key ? [[key, `<key of ${path}${name}>`] as const] : [])),
+    ),
+  );
+  const text = JSON.stringify(outcome)
+    .replaceAll(run, '<task>')
+    .replace(/[0-9a-f]{64}/g, (key) => JSON.stringify(keys.get(key) ?? key).slice(1, -1));
+  return JSON.parse(text) as Outcome;
+}
+
+/**
+ * `readings` adds what the plain tools returned. A replayed model answers the same whatever it is shown,
+ * and would otherwise hide a tool that had lost its state.
+ */
+export function outcomeOf(
+  run: string,
+  family: Member[],
+  { witness, readings }: { witness?: Record<string, number>; readings: boolean },
+): Outcome {
+  const [root, ...children] = family;
+  const steps = family.flatMap(({ path, checkpoint }) =>
+    checkpoint.completed.map((step) => ({ ...step, name: path + step.name })),
+  );
+  const effects = steps
+    .filter(({ key }) => key !== undefined)
+    .map(({ name, tool, input, outcome }) => [name, { tool, input, outcome }] as const);
+  const read = steps.flatMap((step) =>
+    !step.key && !step.child && 'result' in step ? [[step.name, step.result]] : [],
+  );
+  const partsOf = ({ checkpoint: { status, error, result, artifacts, queues } }: Member) => {
+    return { status, error, result, artifacts, queues };
+  };
+  const outcome = {
+    ...(root && partsOf(root)),
+    effects: Object.fromEntries(effects),
+    children: Object.fromEntries(children.map((child) => [child.path.slice(0, -1), partsOf(child)])),
+    readings: readings ? (Object.fromEntries(read) as Outcome) : undefined,
+    witness,
+  };
+  return withoutIds(outcome, run, family);
+}

@@ -1,0 +1,135 @@
+import { randomInt } from 'node:crypto';
+import { resolve } from 'node:path';
+import { count } from '../cli/text';
+import { HoldpointError, messageOf } from '../protocol/errors';
+import { iso } from '../protocol/time';
+import { castEffects } from './effects';
+import { Judge } from './judge';
+import { parseOptions, type Options, type RehearsalOptions } from './options';
+import { writeReport, type Check, type Failure, type RehearsalReport } from './report';
+import { Run, type Rehearsal } from './run';
+import { scenariosFor, type Scenario } from './scenarios';
+import { openStage } from './stage';
+import { Workers } from './workers';
+
+function detailOf(run: Run, scenario?: Scenario): string {
+  if (!run.rehearsal.baseline || run === run.rehearsal.baseline) {
+    const steps = run.family.flatMap(({ checkpoint }) => checkpoint.completed);
+    const calls = run.calls.filter(({ kind }) => kind === 'effect');
+    return `${count(steps.length, 'step')}, ${count(calls.length, 'effect call')}`;
+  }
+  if (scenario?.kind !== 'kill' || !run.held) return 'same outcome';
+  const calls = count(run.callsOf('effect', run.held).length, 'call');
+  if (run.doubted) return `${calls}; held in doubt until a person resolved it`;
+  return `${calls}; recovered by ${run.callsOf('lookup', run.held).length > 0 ? 'lookup' : 'a retry under its key'}`;
+}
+
+function limitsOf({ options, effects, baseline }: Rehearsal, skipped: number, seed: number): string[] {
+  const ran = new Set(baseline?.calls.map(({ tool }) => tool));
+  const namesOf = (chosen: Rehearsal['effects']) => chosen.map(({ name }) => name).join(', ');
+  const stoodIn = namesOf(effects.filter(({ name, real }) => ran.has(name) && !real));
+  const unreached = namesOf(effects.filter(({ name }) => !ran.has(name)));
+  return [
+    !options.witness &&
+      'With no witness, it counted calls only. A side effect in a plain tool or in the plan, or a provider that ' +
+        'applies a retry again, shows only if it changes a result.',
+    stoodIn &&
+      `Stand-ins ran for ${stoodIn}, so the real code and any \`recover\` were not tried against the provider.`,
+    unreached && `This input never reached ${unreached}.`,
+    skipped > 0 && `The sample left out ${skipped} of the pauses and kills. Its seed was ${seed}.`,
+    options.ignore.length > 0 && `It ignored ${options.ignore.join(', ')}.`,
+  ].filter((limit): limit is string => Boolean(limit));
+}
+
+async function perform(rehearsal: Rehearsal, started: number): Promise<RehearsalReport> {
+  const { options, agent, effects, recording } = rehearsal;
+  const { sample = Infinity, seed = randomInt(1_000_000) } = options;
+  const checks: Check[] = [];
+  const progress = { run: 0, runs: 1 };
+  let since = Date.now();
+  function note(name: string, run: Run, failures: Failure[], scenario?: Scenario) {
+    const passed = failures.length === 0;
+    const detail = passed ? detailOf(run, scenario) : failures.map(({ code }) => code).join(', ');
+    progress.run++;
+    for (const check of [...run.checks, { name, passed, detail, failures, millis: Date.now() - since }]) {
+      checks.push(check);
+      options.onProgress?.(check, { ...progress });
+    }
+    since = Date.now();
+  }
+
+  const baseline = (rehearsal.baseline = await new Run(rehearsal).perform());
+  const judge = new Judge(baseline);
+  const faults = judge.first();
+  const { scenarios, skipped } = scenariosFor(baseline, sample, seed);
+  if (faults.length === 0) progress.runs = scenarios.length + 2;
+  note('uninterrupted', baseline, faults);
+  if (faults.length === 0) {
+    const again = await new Run(rehearsal).perform();
+    note('uninterrupted again', again, judge.second(again));
+    for (const scenario of again.unfinished === undefined ? scenarios : []) {
+      const run = await new Run(rehearsal, scenario.disturbance).perform();
+      note(scenario.name, run, await judge.disturbed(scenario, run), scenario);
+    }
+  }
+
+  const stepless = scenarios.some(({ kind }) => kind === 'checkpoints') ? [] : ['The task has no step to pause in.'];
+  return {
+    passed: checks.every(({ passed }) => passed),
+    agent,
+    input: options.input,
+    startedAt: iso(started),
+    millis: Date.now() - started,
+    checks,
+    failures: checks.flatMap(({ name, failures }) => failures.map((failure) => ({ check: name, ...failure }))),
+    warnings: [...judge.warnings],
+    limits:
+      progress.run < scenarios.length + 2
+        ? ['Nothing was disturbed, since the task did not finish when left alone.']
+        : [...limitsOf(rehearsal, skipped, seed), ...stepless],
+    effects: Object.fromEntries(effects.map(({ name, real }) => [name, real ? 'real' : 'stand-in'])),
+    witnessed: options.witness !== undefined,
+    modelAnswers: recording.size,
+    seed,
+    outcome: baseline.outcome,
+  };
+}
+
+async function describe(workers: Workers, { module, agent, input, signal }: Options) {
+  const worker = workers.take();
+  const abort = () => void worker.kill();
+  signal?.addEventListener('abort', abort);
+  try {
+    return await worker.ask('describe', { module, agent, input });
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw new HoldpointError('invalid-definition', messageOf(error, 4000));
+  } finally {
+    signal?.removeEventListener('abort', abort);
+    await worker.kill();
+  }
+}
+
+/**
+ * Runs an agent uninterrupted, and then paused, killed and handed bad checkpoints, and compares the outcomes.
+ * What it finds is in the report. It throws only if it could not rehearse.
+ */
+export async function rehearse(given: RehearsalOptions): Promise<RehearsalReport> {
+  const started = Date.now();
+  const parsed = parseOptions(given);
+  const options = { ...parsed, module: resolve(parsed.module) };
+  const workers = new Workers(options.env);
+  let stage;
+  try {
+    const described = await describe(workers, options);
+    const effects = castEffects(described.effects, options);
+    stage = await openStage(options.staging);
+    const rehearsal = { options, agent: described.agent, effects, stage, workers, recording: new Map<string, never>() };
+    const report = await perform(rehearsal, started);
+    if (options.report !== undefined) await writeReport(report, options.report);
+    return report;
+  } finally {
+    await workers.close();
+    await stage?.close();
+  }
+}

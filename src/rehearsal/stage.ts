@@ -1,0 +1,56 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Client, Connection } from '@temporalio/client';
+import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { startDevServer } from '../dev-server';
+import type { Config } from '../protocol/config';
+import { noServer } from '../protocol/connection';
+import type { Setup } from './channel';
+import type { Staging } from './options';
+import { codecsOf, settingsOf } from './staging';
+
+/** A Temporal server and a store to run tasks on. */
+export interface Stage {
+  place: Setup['temporal'];
+  temporal: Client;
+  close(this: void): Promise<void>;
+}
+
+function quietenTemporal(): void {
+  try {
+    Runtime.install({ logger: new DefaultLogger('ERROR'), shutdownSignals: [] });
+  } catch {
+    // The process has a runtime already, and how that logs is its own choice.
+  }
+}
+
+/** A dev server and a store that last until `close`, unless `staging` names others. */
+export async function openStage(staging?: Staging, codecs?: Config['codecs']): Promise<Stage> {
+  const cleanUp: (() => Promise<void>)[] = [];
+  const close = async () => {
+    for (const step of cleanUp.splice(0).reverse()) await step().catch(() => undefined);
+  };
+  async function ownPlace() {
+    quietenTemporal();
+    const folder = await mkdtemp(join(tmpdir(), 'holdpoint-'));
+    cleanUp.push(() => rm(folder, { recursive: true, force: true }));
+    const { address, stop } = await startDevServer();
+    cleanUp.push(stop);
+    return { local: true, address, store: join(folder, 'store.db') };
+  }
+
+  try {
+    const place = staging ? { ...staging, local: false } : await ownPlace();
+    const { connectionOptions, namespace } = settingsOf(place);
+    const connection = await Connection.connect(connectionOptions).catch((error: unknown) => {
+      throw noServer(connectionOptions.address, error);
+    });
+    cleanUp.push(() => connection.close());
+    const dataConverter = { payloadCodecs: codecs ?? (await codecsOf(place)) };
+    return { place, temporal: new Client({ connection, namespace, dataConverter }), close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,71 @@
+import { fork } from 'node:child_process';
+import { openChannel, type Handlers, type RehearsalSide, type Remote, type WorkerSide } from './channel';
+
+const OUTPUT_KEPT = 2000;
+
+export interface WorkerProcess {
+  /** Rejects if the process ends first. */
+  ask: Remote<WorkerSide>;
+  /** Who answers its calls. */
+  handlers?: Handlers<RehearsalSide>;
+  /** Resolves, with its last output, if it ends without being killed from here. */
+  crashed: Promise<string>;
+  kill(): Promise<void>;
+}
+
+function spawn(env: Record<string, string>): WorkerProcess {
+  const main = require.resolve('./worker-main');
+  const child = fork(main, {
+    // Never the caller's own flags: a test runner's or a debugger's would break the worker.
+    execArgv: main.endsWith('.ts') ? ['--require', require.resolve('tsx/cjs')] : [],
+    env: { ...process.env, ...env },
+    serialization: 'advanced',
+    stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+  });
+  let [output, killed] = ['', false];
+  for (const stream of [child.stdout, child.stderr]) {
+    stream?.setEncoding('utf8').on('data', (text: string) => (output = (output + text).slice(-OUTPUT_KEPT)));
+  }
+  const exited = new Promise<string>((resolve) => {
+    child.on('error', ({ message }) => resolve(message));
+    child.once('exit', (code, signal) => setImmediate(resolve, signal ?? `exit code ${code}`));
+  });
+  const ending = exited.then((how) => `The worker process ended (${how}).${output && ` Its last output:\n${output}`}`);
+  const remote = openChannel<RehearsalSide, WorkerSide>(child, () => worker.handlers);
+
+  const worker: WorkerProcess = {
+    ask: (name, argument) =>
+      Promise.race([remote(name, argument), ending.then((why) => Promise.reject(new Error(why)))]),
+    crashed: new Promise((resolve) => void ending.then((why) => killed || resolve(why))),
+    async kill() {
+      killed = true;
+      child.kill('SIGKILL');
+      await exited;
+      // A process that a tool started may hold the pipes open.
+      for (const stream of [child.stdout, child.stderr]) stream?.destroy();
+    },
+  };
+  return worker;
+}
+
+/** Hands out fresh processes. The next one loads Temporal ahead of time, and nothing of the user's until it is taken. */
+export class Workers {
+  private readonly started: WorkerProcess[] = [];
+  private closed = false;
+
+  constructor(private readonly env: Record<string, string>) {
+    this.started.push(spawn(env));
+  }
+
+  take(): WorkerProcess {
+    const spare = this.started.at(-1);
+    if (!spare || this.closed) throw new Error('The rehearsal has ended.');
+    this.started.push(spawn(this.env));
+    return spare;
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all(this.started.map((worker) => worker.kill()));
+  }
+}

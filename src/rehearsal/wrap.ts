@@ -1,0 +1,134 @@
+import { Context } from '@temporalio/activity';
+import type { Agent } from '../agent/agent';
+import { AttemptError, NotApplied } from '../agent/errors';
+import type { Decision, PlanContext } from '../agent/plan';
+import type { Effect, EffectContext, Tool, ToolContext } from '../agent/tool';
+import { exact, isObject, type Json } from '../protocol/json';
+import { durationSchema } from '../protocol/parse';
+import type { Call, EndedCall, RehearsalSide, Remote, Setup } from './channel';
+import { notingWrites } from './writes';
+
+/** Long enough for a loaded machine to pause or kill while a call is held. */
+const HELD_TIMEOUT = 60_000;
+
+export function scriptName(root: Agent, agent: Agent, tool: string): string {
+  return agent === root ? tool : `${agent.name}.${tool}`;
+}
+
+function stored(value: unknown): Json | undefined {
+  try {
+    return exact(value, 'result');
+  } catch {
+    return undefined;
+  }
+}
+
+function aboutDecision(decision: unknown): Pick<EndedCall, 'asks' | 'awaits'> {
+  const { steps, wait } = isObject(decision) ? decision : ({} as Record<string, unknown>);
+  if (Array.isArray(steps)) return { asks: steps.filter(isObject).map(({ name }) => String(name)) };
+  if (!isObject(wait) || wait.message !== true) return {};
+  return { awaits: (wait.for ?? wait.until) === undefined ? 'message' : 'message or time' };
+}
+
+/** A wait that cannot be read is left for the core to refuse. */
+function cutWait(decision: Decision, longest: number): Decision {
+  if (!isObject(decision) || !('wait' in decision) || !isObject(decision.wait)) return decision;
+  const { for: period, until, message } = decision.wait;
+  const lengths = [
+    ...(period === undefined ? [] : [durationSchema.safeParse(period).data ?? NaN]),
+    ...(until === undefined ? [] : [new Date(until).getTime() - Date.now()]),
+  ];
+  return lengths.length > 0 && Math.min(...lengths) > longest
+    ? { ...decision, wait: { for: longest, message } }
+    : decision;
+}
+
+/** The agent and its children, with each call of their code shown to the rehearsal. The originals are left alone. */
+export function wrapAgent(root: Agent, setup: Setup, ask: Remote<RehearsalSide>): Agent {
+  type About = Omit<Call, 'token'>;
+  const callOf = (about: About): Call => ({ ...about, token: Context.current().info.taskToken });
+
+  async function shown<T>(about: About, run: () => T | Promise<T>): Promise<T> {
+    const call = callOf(about);
+    if (call.kind === 'effect') await ask('before', call);
+    const [writes, started] = [new Set<string>(), performance.now()];
+    const tell = (ended: Partial<EndedCall> & { returned: boolean }) =>
+      ask('after', { ...call, ...ended, millis: performance.now() - started, writes: [...writes] });
+    let value: T;
+    try {
+      value = await notingWrites(writes, run);
+    } catch (error) {
+      await tell({ returned: false });
+      throw error;
+    }
+    const said = call.kind === 'plan' ? aboutDecision(value) : { result: stored(value) };
+    if ((await tell({ returned: true, ...said })) === 'keep') return value;
+    throw new AttemptError('The rehearsal lost the result of this call.', { retryAfter: 0 });
+  }
+
+  async function standIn(tool: string, input: unknown, { task, step, idempotencyKey }: EffectContext) {
+    const reply = await ask('standIn', { tool, input, context: { task, step, idempotencyKey } });
+    if ('result' in reply) return reply.result;
+    throw new (reply.notApplied ? NotApplied : AttemptError)(reply.error, reply.retry);
+  }
+
+  function wrapCode(agent: Agent, name: string, code: Tool | Effect): Tool | Effect {
+    const tool = scriptName(root, agent, name);
+    const { held, unsent, keysExpired } = setup.adjustment?.tool === tool ? setup.adjustment : ({} as never);
+    const about = (kind: Call['kind'], { task, step }: ToolContext) => ({ kind, task, agent: agent.name, step, tool });
+    const timeout = held ? Math.max(code.timeout, HELD_TIMEOUT) : Math.min(code.timeout, unsent ?? Infinity);
+    if (code.kind === 'tool') {
+      return {
+        ...code,
+        timeout,
+        run: (input, context) => shown(about('tool', context), () => code.run(input, context)),
+      };
+    }
+
+    const real = setup.realEffects.includes(tool);
+    const { key, recover } = code;
+    const lookup = (input: unknown, context: unknown) => {
+      const call = about('lookup', context as ToolContext);
+      return shown(call, () => (real ? recover?.lookup?.(input, context) : ask('standInLookup', callOf(call))));
+    };
+    return {
+      ...code,
+      timeout,
+      settle: real && unsent === undefined ? code.settle : 0,
+      // A business key holds across tasks. Unscoped, it would skip the effect in every later run, and in real tasks too.
+      key:
+        key &&
+        ((input) => {
+          const given = key(input);
+          return typeof given === 'string' && given ? `${setup.run}:${given}` : given;
+        }),
+      recover: recover && {
+        retryWithin: keysExpired ? undefined : recover.retryWithin,
+        lookup: recover.lookup && lookup,
+      },
+      run: (input, context) =>
+        shown(about('effect', context), () => (real ? code.run(input, context) : standIn(tool, input, context))),
+    } satisfies Effect;
+  }
+
+  const wrapped = new Map<Agent, Agent>();
+  function wrap(agent: Agent): Agent {
+    const known = wrapped.get(agent);
+    if (known) return known;
+    const plan = async (context: PlanContext) =>
+      cutWait(
+        await shown({ kind: 'plan', task: context.task, agent: agent.name }, () => agent.plan(context)),
+        setup.longestWait,
+      );
+    const copy = { ...agent, tools: {}, plan };
+    wrapped.set(agent, copy);
+    copy.tools = Object.fromEntries(
+      Object.entries(agent.tools).map(([name, code]) => [
+        name,
+        code.kind === 'agent' ? wrap(code) : wrapCode(agent, name, code),
+      ]),
+    );
+    return copy;
+  }
+  return wrap(root);
+}

@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { NativeConnection } from '@temporalio/worker';
+import type { Agent } from '../agent/agent';
+import { createClient, type HoldpointClient, type TaskHandle } from '../client';
+import type { Hold } from '../protocol/checkpoint';
+import type { Config } from '../protocol/config';
+import { HoldpointError } from '../protocol/errors';
+import { DEFAULT_TASK_QUEUE } from '../protocol/names';
+import { durationSchema, parseDefinition } from '../protocol/parse';
+import { hasEnded } from '../protocol/status';
+import type { Duration } from '../protocol/time';
+import { openStage } from '../rehearsal/stage';
+import { createWorker, type HoldpointWorker } from '../worker';
+
+export interface TestEnvironmentOptions extends Pick<Config, 'codecs' | 'notifiers' | 'heartbeatTimeout'> {
+  agents: Iterable<Agent>;
+}
+
+export interface TestEnvironment extends AsyncDisposable {
+  readonly client: HoldpointClient;
+  /** The variables that point the command line, or another process, at this environment. */
+  readonly env: Record<string, string>;
+  /** Waits until the task is paused with a hold of this kind, and gives the hold. It throws if the task ends first. */
+  heldFor<Kind extends Hold['kind']>(
+    this: void,
+    task: TaskHandle,
+    kind: Kind,
+    options?: { step?: string; timeout?: Duration },
+  ): Promise<Extract<Hold, { kind: Kind }>>;
+  /** Shuts the worker down and starts another, as a deploy does. It serves the same agents, unless given others. */
+  deploy(this: void, agents?: Iterable<Agent>): Promise<void>;
+  /** Waits for running steps, and removes everything. Safe to repeat. */
+  close(this: void): Promise<void>;
+}
+
+const heldFor: TestEnvironment['heldFor'] = async (task, kind, { step, timeout = '30s' } = {}) => {
+  const giveUp = Date.now() + parseDefinition(durationSchema, timeout, 'timeout');
+  const matches = (hold: Hold): hold is Extract<Hold, { kind: typeof kind }> =>
+    hold.kind === kind && (step === undefined || ('step' in hold && hold.step === step));
+  for (;;) {
+    const { status, holds, error } = await task.settled({ timeout: Math.max(giveUp - Date.now(), 0) });
+    const hold = status === 'paused' && holds.find(matches);
+    if (hold) return hold;
+    if (hasEnded(status) || Date.now() > giveUp) {
+      const why = error ?? holds.map(({ kind, reason = '' }) => `It holds as ${kind}. ${reason}`).join(' ');
+      const message = `Task ${task.id} is ${status}, with no ${kind} hold${step ? ` at step ${step}` : ''}. ${why}`;
+      throw new HoldpointError(hasEnded(status) ? 'task-ended' : 'timeout', message.trim());
+    }
+    await sleep(25);
+  }
+};
+
+/** A Temporal dev server, a store, a worker in this process and a client, all of the test's own. Effects run for real. */
+export async function testEnvironment({ agents, ...options }: TestEnvironmentOptions): Promise<TestEnvironment> {
+  let served = [...agents];
+  const stage = await openStage(undefined, options.codecs);
+  const { address = '', store } = stage.place;
+  const config = { ...options, store, taskQueue: DEFAULT_TASK_QUEUE };
+  const client = createClient({ ...config, client: stage.temporal });
+  let connection: NativeConnection | undefined;
+  let worker: HoldpointWorker | undefined;
+
+  async function deploy(next: Iterable<Agent> = served) {
+    served = [...next];
+    await worker?.shutdown();
+    connection ??= await NativeConnection.connect({ address });
+    const temporal = { connection, namespace: 'default', stickyQueueScheduleToStartTimeout: '1s' } as const;
+    worker = await createWorker({ ...config, agents: served, temporal });
+    // A failure comes back from `shutdown`.
+    worker.run().catch(() => undefined);
+  }
+  async function closeAll() {
+    try {
+      await worker?.shutdown();
+      await Promise.all([client.close(), connection?.close()]);
+    } finally {
+      await stage.close();
+    }
+  }
+  let closing: Promise<void> | undefined;
+  const close = () => (closing ??= closeAll());
+
+  await deploy().catch((error: unknown) => close().then(() => Promise.reject(error as Error)));
+  const env = {
+    TEMPORAL_ADDRESS: address,
+    TEMPORAL_NAMESPACE: 'default',
+    HOLDPOINT_STORE: store,
+    HOLDPOINT_TASK_QUEUE: config.taskQueue,
+  };
+  return { client, env, heldFor, deploy, close, [Symbol.asyncDispose]: close };
+}
