@@ -1,8 +1,32 @@
-/** Someone else's text as a Markdown code span on one line, in which no link, tag or emphasis has any effect. */
-export function literal(text: string, most = Infinity): string {
-  const whole = text.replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, ' ').trim() || ' ';
-  const line = whole.length > most ? `${whole.slice(0, most).replace(/\p{Cs}$/u, '')}…` : whole;
-  const longest = Math.max(0, ...(line.match(/`+/g) ?? []).map((run) => run.length));
-  const [fence, pad] = ['`'.repeat(longest + 1), longest > 0 ? ' ' : ''];
-  return `${fence}${pad}${line}${pad}${fence}`;
+// The Temporal UI renders summaries and details as Markdown, with links and some HTML. Escaping depends on knowing every
+// extension that its renderer has. Inside code nothing is rendered, so others' text goes there, with no way to close it.
+
+/** What could end a code span or its line, and what hides or reorders text. Joiners stay, since scripts need them. */
+const UNSAFE = /(?![\u200c\u200d])[`\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
+
+function escaped(text: string): string {
+  const unit = (half: string) => `\\u${half.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return text.replace(UNSAFE, (character) => character.replace(/[^]/g, unit));
+}
+
+/** Someone else's text as an inline code span, cut to `most` characters. */
+export function codeSpan(text: string, most = 200): string {
+  const plain = text.replace(/`/g, "'").replace(/\s+/g, ' ').trim();
+  const shown = escaped(plain.slice(0, most + 1));
+  return `\`${shown.length > most ? `${escaped(shown.slice(0, most))}…` : shown || '…'}\``;
+}
+
+/** A value as a block of JSON, which parses to exactly that value. */
+export function jsonBlock(value: unknown, indent?: number): string {
+  return ['```', ...JSON.stringify(value, null, indent).split('\n').map(escaped), '```'].join('\n');
+}
+
+/** What the Temporal UI shows of a task's first run even when no worker can answer for it. */
+export function staticMetadata(agent: string): { staticSummary: string; staticDetails: string } {
+  return {
+    staticSummary: `A holdpoint task of agent ${codeSpan(agent, 80)}`,
+    staticDetails:
+      'Current Details has its status, its holds and how to lift them. It needs a running worker; ' +
+      '`holdpoint status` does not, and neither does the `pause` signal.',
+  };
 }

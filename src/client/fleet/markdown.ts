@@ -1,4 +1,4 @@
-import { literal } from '../../protocol/markdown';
+import { codeSpan } from '../../protocol/markdown';
 import { describeSelector } from '../../store/fleets';
 import type { FleetCheck, FleetReport } from './report';
 
@@ -8,12 +8,12 @@ const seconds = (millis: number | undefined, otherwise = '') =>
   millis === undefined ? otherwise : millis < 1000 ? `${millis} ms` : `${(millis / 1000).toFixed(1)} s`;
 
 function command(at: string, { by, reason }: { by?: string; reason?: string }): string {
-  return `${at}${by ? ` by ${literal(by)}` : ''}${reason ? `: ${literal(reason)}` : ''}`;
+  return `${at}${by ? ` by ${codeSpan(by)}` : ''}${reason ? `: ${codeSpan(reason, 4000)}` : ''}`;
 }
 
 function checklist(title: string, { ok, failures }: FleetCheck): string[] {
   const listed = failures.slice(0, LISTED).map(({ task, step, problem }) => {
-    return `  - ${literal(task)}${step === undefined ? '' : `, step ${literal(step)}`}: ${literal(problem)}`;
+    return `  - ${codeSpan(task, 1000)}${step === undefined ? '' : `, step ${codeSpan(step)}`}: ${codeSpan(problem, 2000)}`;
   });
   const more = failures.length > LISTED ? [`  - and ${failures.length - LISTED} more, in the JSON report`] : [];
   return [`- [${ok ? 'x' : ' '}] ${title}`, ...listed, ...more];
@@ -28,11 +28,11 @@ export function markdownOf(report: FleetReport): string {
       ? '**It needs attention.**'
       : 'It is not over.';
   return [
-    `# Fleet hold ${literal(report.name)}`,
+    `# Fleet hold ${codeSpan(report.name)}`,
     '',
     `The hold is ${state}. ${verdict}`,
     '',
-    `- Covers: ${literal(describeSelector(report.selector))}`,
+    `- Covers: ${codeSpan(describeSelector(report.selector), 4000)}`,
     `- Paused: ${command(report.closedAt, report)}`,
     ...(release ? [`- Resumed: ${command(release.at, release)}`] : []),
     ...(release?.rate ? [`- Rate: ${release.rate} a second`] : []),
@@ -56,8 +56,8 @@ export function markdownOf(report: FleetReport): string {
     '## Slowest steps',
     '',
     ...slowest.map(({ task, step, tool, took, drain }, index) => {
-      const call = step === undefined ? 'a planning call' : `${literal(step)}${tool ? ` (${literal(tool)})` : ''}`;
-      return `${index + 1}. ${literal(task)}, ${call}: ${seconds(took)}, ending ${seconds(drain)} after the gate closed`;
+      const call = step === undefined ? 'a planning call' : `${codeSpan(step)}${tool ? ` (${codeSpan(tool)})` : ''}`;
+      return `${index + 1}. ${codeSpan(task, 1000)}, ${call}: ${seconds(took)}, ending ${seconds(drain)} after the gate closed`;
     }),
     ...(slowest.length === 0 ? ['No step ended during the drain.'] : []),
     '',
