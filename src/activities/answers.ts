@@ -1,78 +1,82 @@
+import type { Agent } from '../agent/agent';
 import type { Actor } from '../protocol/audit';
+import type { HoldOf } from '../protocol/checkpoint';
+import type { Command } from '../protocol/commands';
 import { digest } from '../protocol/digest';
 import { Refusal } from '../protocol/errors';
 import type { Json } from '../protocol/json';
 import { stepOf } from '../protocol/status';
 import { adopt } from './adopt';
-import { approve, checkEdit, reject, requireAuthentication } from './approvals';
+import { approve, reject, type ApprovalRequest } from './approvals';
 import { resolve } from './doubts';
+import { checkEdit } from './edits';
 import { complete, end } from './outcomes';
 import { answerClosed, closeRequest, findRequest, type Answer } from './requests';
+import { checkReviewer, requireAuthentication } from './reviewers';
 import type { Turn } from './turn';
 import { accepted, duplicate, remedyFor, type Outcome } from './verdicts';
 
-/** Applies an approve, a reject or a resolve to the request that it names. */
-export async function answer(turn: Turn, command: Answer, actor: Actor, payload: Json): Promise<Outcome> {
-  const found = findRequest(turn, command.request);
-  const asked = found?.kind === 'approval' && !found.task && turn.step(found.step);
-  const edited =
-    asked && command.name === 'approve' && command.input !== undefined && digest(command.input) !== digest(asked.input);
+/** A task is migrated only when nothing of the old code is running. */
+async function adoptAtRest(turn: Turn): Promise<Agent> {
+  if (turn.task.flights.length > 0 && turn.agent && turn.agent.version > turn.head.agent.version) {
+    const problem = 'Steps of the older agent version are still running';
+    throw new Refusal('agent-incompatible', `${problem}. Send the edit when they have ended.`);
+  }
+  return adopt(turn);
+}
+
+async function review(
+  turn: Turn,
+  request: ApprovalRequest,
+  command: Command<'approve' | 'reject'>,
+  actor: Actor,
+): Promise<Outcome> {
+  const { step, approval } = request;
+  checkReviewer(turn, step, approval, command, actor);
+  if (command.name === 'reject') return reject(turn, request, command, actor);
+  const edited = command.input !== undefined && digest(command.input) !== digest(step.input);
+  if (!edited) return approve(turn, request, command, actor);
+
   // An edit is checked by the code that will run it, and adopting that code may withdraw the request.
-  const agent = edited && (await adoptAtRest(turn));
+  const agent = await adoptAtRest(turn);
+  if (!findRequest(turn, command.request)) return duplicate(await answerClosed(turn, command));
+  return approve(turn, request, command, actor, checkEdit(agent, turn.id, step, command.input));
+}
+
+/** Hands a failed step to the plan, or if it is the plan that failed, ends the task. */
+function acceptFailure(turn: Turn, hold: HoldOf<'failure'>, command: Command<'reject'>, actor: Actor): Outcome {
+  const step = turn.step(hold.step);
+  if (step?.doubt) {
+    const problem = `Step ${step.name} may have been applied, so it cannot be given up`;
+    throw new Refusal('still-held', `${problem}. Mend the cause and resume the task.`);
+  }
+  const error = `${hold.reason}${command.reason ? ` (${command.by}: ${command.reason})` : ''}`;
+  const message = `${step ? `Step ${step.name}` : 'The task'} was given up as failed by ${command.by}.`;
+  closeRequest(turn, hold, { command, message }, actor);
+  if (step) complete(turn, step, { outcome: 'failed', error }, {}, actor);
+  else end(turn, 'failed', error, actor);
+  return accepted(message);
+}
+
+/** Applies an approve, a reject or a resolve to the request that it names. `payload` is the command as it was sent. */
+export async function answer(turn: Turn, command: Answer, actor: Actor, payload: Json): Promise<Outcome> {
   const hold = findRequest(turn, command.request);
   if (!hold) return duplicate(await answerClosed(turn, command));
   if (hold.task) {
     turn.send({ kind: 'command', task: hold.task, name: command.name, payload });
-    return {
-      outcome: 'forwarded',
-      to: hold.task,
-      message: `The request is child task ${hold.task}'s, which gives the verdict.`,
-    };
+    const message = `The request is child task ${hold.task}'s, which gives the verdict.`;
+    return { outcome: 'forwarded', to: hold.task, message };
   }
   const step = turn.step(stepOf(hold));
-  if (hold.kind === 'approval' && step && command.name === 'approve') {
-    const said = approve(
-      turn,
-      { hold, step },
-      command,
-      actor,
-      agent ? () => checkEdit(turn, agent, step, command.input) : undefined,
-    );
-    return said ? accepted(said) : duplicate(`${command.by} has already approved, and someone else must too.`);
+  if (hold.kind === 'approval' && step?.approval && command.name !== 'resolve') {
+    return review(turn, { hold, step, approval: step.approval }, command, actor);
   }
-  if (hold.kind === 'approval' && step && command.name === 'reject')
-    return accepted(reject(turn, { hold, step }, command, actor));
   if (hold.kind === 'in-doubt' && step && command.name === 'resolve') {
+    // "It did not happen" runs the effect again, so it needs as much trust as the approval did.
     requireAuthentication(step, actor);
     return accepted(await resolve(turn, { hold, step }, command, actor));
   }
-  if (hold.kind === 'failure' && command.name === 'reject' && !step?.doubt) {
-    const error = `${hold.reason}${command.reason ? ` (${command.by}: ${command.reason})` : ''}`;
-    const message = `${step ? `Step ${step.name}` : 'The task'} was given up as failed by ${command.by}.`;
-    closeRequest(turn, hold, { command, message }, actor);
-    if (step) complete(turn, step, { outcome: 'failed', error }, {}, actor);
-    else end(turn, 'failed', error, actor);
-    return accepted(message);
-  }
-  if (step?.doubt && hold.kind === 'failure') {
-    throw new Refusal(
-      'still-held',
-      `Step ${step.name} may have been applied, so it cannot be given up. Mend the cause and resume the task.`,
-    );
-  }
-  throw new Refusal(
-    'invalid-command',
-    `Request ${command.request} is of kind ${hold.kind}. To answer it, ${remedyFor(hold)}.`,
-  );
-}
-
-/** A task is migrated only when nothing of the old code is running. */
-async function adoptAtRest(turn: Turn) {
-  if (turn.task.flights.length > 0 && turn.agent && turn.agent.version > turn.head.agent.version) {
-    throw new Refusal(
-      'agent-incompatible',
-      'Steps of the older agent version are still running. Send the edit when they have ended.',
-    );
-  }
-  return adopt(turn);
+  if (hold.kind === 'failure' && command.name === 'reject') return acceptFailure(turn, hold, command, actor);
+  const problem = `Request ${command.request} is of kind ${hold.kind}`;
+  throw new Refusal('invalid-command', `${problem}. To answer it, ${remedyFor(hold)}.`);
 }

@@ -1,32 +1,20 @@
-import { toolOf, type Agent } from '../agent/agent';
-import { prepare } from '../agent/prepare';
 import type { Effect } from '../agent/tool';
 import type { Actor } from '../protocol/audit';
-import type { Approval, PendingStep } from '../protocol/checkpoint';
+import type { Approval, PendingStep, Policy } from '../protocol/checkpoint';
 import type { Command } from '../protocol/commands';
 import { digest, shortId } from '../protocol/digest';
-import { messageOf, Refusal } from '../protocol/errors';
-import { exact, type Json } from '../protocol/json';
 import { iso, isDue } from '../protocol/time';
+import { ruling, type Edit } from './edits';
 import { notifyOf } from './notices';
 import { complete } from './outcomes';
-import { closeRequest, personOf, type Answer, type OpenRequest } from './requests';
+import { closeRequest, type OpenRequest } from './requests';
+import { personOf } from './reviewers';
 import type { Turn } from './turn';
+import { accepted, duplicate, type Outcome } from './verdicts';
 
-type Request = OpenRequest<'approval'>;
+export type ApprovalRequest = OpenRequest<'approval'> & { approval: Approval };
 
 const fingerprintOf = ({ tool, input }: PendingStep) => digest([tool, input]);
-
-/** A rule is a user's code. One that throws has said neither yes nor no. */
-function ruling(rule: () => unknown): unknown {
-  try {
-    const said = rule();
-    if (said instanceof Promise) said.catch(() => undefined);
-    return said;
-  } catch {
-    return undefined;
-  }
-}
 
 /** Starts a new round, whose request covers this step with this input and nothing else. */
 function renew(turn: Turn, step: PendingStep, terms: Pick<Approval, 'policy' | 'editable' | 'escalated'>): Approval {
@@ -36,29 +24,34 @@ function renew(turn: Turn, step: PendingStep, terms: Pick<Approval, 'policy' | '
   return (step.approval = { ...terms, request, round, fingerprint, given: [] });
 }
 
-function isStale({ given: [first], policy: { staleAfter } }: Approval, now: number): boolean {
-  return first !== undefined && staleAfter !== undefined && Date.parse(first.at) + staleAfter < now;
+/** The approvals given that have not gone stale. */
+function standing({ given, policy: { staleAfter = Infinity } }: Approval, now: number): Approval['given'] {
+  return given.filter(({ at }) => now <= Date.parse(at) + staleAfter);
+}
+
+/** The policy that a new request would have, or none if the call needs no approval. */
+function policyFor({ approval }: PendingStep, effect: Effect, input: unknown): Policy | undefined {
+  // Once a step has been asked about, no deploy and no edit lets it run unasked.
+  if (!effect.approval) return approval?.policy;
+  const { when, ...policy } = effect.approval;
+  return !approval && when && ruling(() => when(input)) === false ? undefined : structuredClone(policy);
 }
 
 /** Whether the effect may run. If it may not, the step holds for approval. */
 export function isApproved(turn: Turn, step: PendingStep, effect: Effect, input: unknown): boolean {
   const { approval } = step;
-  const stale = approval && isStale(approval, turn.now);
-  if (approval?.fingerprint === fingerprintOf(step) && approval.given.length >= approval.policy.count && !stale)
-    return true;
-  const { when, ...policy } = effect.approval ?? { ...approval?.policy, count: approval?.policy.count ?? 1 };
-  if (!approval && (!effect.approval || (when && ruling(() => when(input)) === false))) return true;
+  const covers = approval?.fingerprint === fingerprintOf(step);
+  if (covers && standing(approval, turn.now).length >= approval.policy.count) return true;
+  const policy = policyFor(step, effect, input);
+  if (!policy) return true;
 
-  const { request } = renew(turn, step, {
-    policy: structuredClone(policy),
-    editable: Boolean(effect.edit) && !step.claimed,
-  });
-  const reason = stale ? 'The earlier approval has gone stale.' : undefined;
+  const reason = approval && (covers ? 'The earlier approval has gone stale.' : 'A migration changed the call.');
+  const { request } = renew(turn, step, { policy, editable: Boolean(effect.edit) && !step.claimed });
   turn.hold({ kind: 'approval', request, step: step.name, tool: step.tool, reason });
   return false;
 }
 
-function openRequests(turn: Turn): (Request & { approval: Approval })[] {
+function openApprovals(turn: Turn): ApprovalRequest[] {
   const holds = turn.holds('approval');
   const steps = new Map(holds.length > 0 ? turn.head.pending.map((step) => [step.name, step]) : []);
   return holds.flatMap((hold) => {
@@ -68,139 +61,90 @@ function openRequests(turn: Turn): (Request & { approval: Approval })[] {
 }
 
 export function voidChangedApprovals(turn: Turn): void {
-  for (const { hold, step, approval } of openRequests(turn)) {
+  for (const { hold, step, approval } of openApprovals(turn)) {
     if (approval.fingerprint !== fingerprintOf(step))
       closeRequest(turn, hold, { withdrawn: 'a migration changed the call' });
   }
 }
 
-function turnDown(
+/** With no `command`, it is the deadline that rejects. */
+export function reject(
   turn: Turn,
-  { hold, step }: Request,
-  by: string,
-  reason?: string,
-  command?: Answer,
+  { hold, step }: ApprovalRequest,
+  command?: Command<'reject'>,
   actor?: Actor,
-): string {
+): Outcome {
+  const { by, reason } = command ?? {
+    by: 'holdpoint',
+    reason: `Nobody approved it before its deadline, ${hold.expiresAt}.`,
+  };
   const message = `Step ${step.name} was rejected by ${by}${reason ? `: ${reason}` : '.'}`;
   turn.audit({ type: 'rejected', request: hold.request, step: step.name, reason }, actor);
   closeRequest(turn, hold, { command, message }, actor);
   complete(turn, step, { outcome: 'rejected', by, reason }, {}, actor);
-  return message;
+  return accepted(message);
 }
 
 export function expireApprovals(turn: Turn): void {
-  for (const request of openRequests(turn)) {
+  for (const request of openApprovals(turn)) {
     const { hold, step, approval } = request;
     const { escalate } = approval.policy;
     if (!hold.expiresAt || !isDue(hold.expiresAt, turn.now)) continue;
     if (!escalate || approval.escalated) {
-      turnDown(turn, request, 'holdpoint', `Nobody approved it before its deadline, ${hold.expiresAt}.`);
+      reject(turn, request);
       continue;
     }
     approval.escalated = true;
+    // From now and not from the first deadline, so that an outage cannot use up the time of people who were never told.
     hold.expiresAt = escalate.deadline === undefined ? undefined : iso(turn.now + escalate.deadline);
     turn.audit({ type: 'escalated', request: hold.request, step: step.name, to: escalate.to });
     notifyOf(turn, 'escalated', hold);
   }
 }
 
-export function requireAuthentication({ approval, name }: PendingStep, actor: Actor): void {
-  if (!approval?.policy.authenticated || actor.authenticated) return;
-  throw new Refusal(
-    'authentication-required',
-    `Step ${name} takes verdicts only from someone signed in. Use the review page.`,
-  );
-}
-
-function checkReviewer(turn: Turn, step: PendingStep, { by, name }: Answer, actor: Actor): Approval {
-  const { approval } = step;
-  if (!approval)
-    throw new Refusal('request-changed', `Step ${step.name} is not waiting for approval. Look at the task again.`);
-  requireAuthentication(step, actor);
-  const { approvers, escalate, notStarter } = approval.policy;
-  const allowed = approvers && [...approvers, ...((approval.escalated && escalate?.to) ?? [])];
-  if (allowed && !allowed.map(personOf).includes(personOf(by))) {
-    throw new Refusal(
-      'not-an-approver',
-      `"${by}" may not decide step ${step.name}. Ask one of: ${allowed.join(', ')}.`,
-    );
-  }
-  if (name === 'approve' && notStarter && personOf(by) === personOf(turn.head.by ?? '')) {
-    throw new Refusal(
-      'not-an-approver',
-      `"${by}" started the task, and so may not approve step ${step.name}. Ask someone else.`,
-    );
-  }
-  return approval;
-}
-
-/** The input and keys that the step would have after a reviewer's edit. */
-export function checkEdit(
+/** Replaces the step's input. The approvals so far were for the old one, so a new round begins. */
+function applyEdit(
   turn: Turn,
-  agent: Agent,
-  step: PendingStep,
-  edited: unknown,
-): Partial<PendingStep> & { input: Json } {
-  const effect = toolOf(agent, step.tool);
-  const rule = effect?.kind === 'effect' && !step.claimed && !step.doubt && effect.edit;
-  const refuse = (problem: string) => new Refusal('edit-not-allowed', `${problem}. Approve it as it is, or reject it.`);
-  if (!rule) throw refuse(`The input of step ${step.name} may not be edited`);
-  let input, prepared;
-  try {
-    input = exact(edited, 'input');
-    prepared = prepare(agent, turn.id, { ...step, input });
-  } catch (error) {
-    throw new Refusal('invalid-input', `${messageOf(error)} Correct the edit and approve again.`);
-  }
-  const parsed = prepared.input;
-  if (rule !== true && ruling(() => rule(parsed, prepare(agent, turn.id, step).input)) !== true) {
-    throw refuse(`The tool ${step.tool} does not allow this edit`);
-  }
-  return { input, ...prepared.keys };
+  { hold, step, approval }: ApprovalRequest,
+  edit: Edit,
+  by: string,
+  actor: Actor,
+): Approval {
+  turn.audit({ type: 'edited', request: hold.request, step: step.name, from: step.input, to: edit.input }, actor);
+  Object.assign(step, edit, { editedBy: by });
+  return renew(turn, step, approval);
 }
 
-/** Returns what to tell the reviewer, or nothing if they had already approved. */
 export function approve(
   turn: Turn,
-  { hold, step }: Request,
+  request: ApprovalRequest,
   command: Command<'approve'>,
   actor: Actor,
-  edit?: () => ReturnType<typeof checkEdit>,
-): string | undefined {
+  edit?: Edit,
+): Outcome {
+  const { hold, step } = request;
   const { by, reason } = command;
-  let approval = checkReviewer(turn, step, command, actor);
-  if (edit) {
-    const edited = edit();
-    turn.audit({ type: 'edited', request: hold.request, step: step.name, from: step.input, to: edited.input }, actor);
-    Object.assign(step, edited, { editedBy: by });
-    approval = renew(turn, step, approval);
+  const approval = edit ? applyEdit(turn, request, edit, by, actor) : request.approval;
+  const others = standing(approval, turn.now);
+  if (others.some((given) => personOf(given.by) === personOf(by))) {
+    return duplicate(`"${by}" has already approved, and someone else must too.`);
   }
-  if (isStale(approval, turn.now))
-    approval.given = approval.given.filter((one) => !isStale({ ...approval, given: [one] }, turn.now));
-  if (approval.given.some((given) => personOf(given.by) === personOf(by))) return undefined;
-  approval.given.push({ by, at: iso(turn.now), authenticated: actor.authenticated ?? false });
+  const lapsed = others.length < approval.given.length ? ' An earlier approval has gone stale.' : '';
+  approval.given = [...others, { by, at: iso(turn.now), authenticated: actor.authenticated ?? false }];
   turn.audit({ type: 'approved', request: approval.request, step: step.name, reason }, actor);
 
+  const names = approval.given.map((given) => given.by).join(' and ');
+  const message = `Step ${step.name} was ${edit ? 'edited and ' : ''}approved by ${names}.`;
   const missing = approval.policy.count - approval.given.length;
-  const message = `Step ${step.name} was ${edit ? 'edited and ' : ''}approved by ${approval.given.map((given) => given.by).join(' and ')}.`;
   if (missing <= 0) {
     closeRequest(turn, hold, { command, message }, actor);
-    return message;
+    return accepted(message);
   }
   if (edit) {
-    closeRequest(
-      turn,
-      hold,
-      { command, withdrawn: `${by} edited the input, and it is now ${approval.request}` },
-      actor,
-    );
-    turn.hold({ ...hold, request: approval.request });
+    const withdrawn = `${by} edited the input, and it is now ${approval.request}`;
+    closeRequest(turn, hold, { command, withdrawn }, actor);
+    // The new request keeps the deadline, or edits could put it off for ever.
+    turn.hold({ ...hold, request: approval.request, reason: `${by} edited the input.` });
   }
-  return `${message} Request ${approval.request} needs ${missing} more.`;
-}
-
-export function reject(turn: Turn, request: Request, command: Command<'reject'>, actor: Actor): string {
-  checkReviewer(turn, request.step, command, actor);
-  return turnDown(turn, request, command.by, command.reason, command, actor);
+  return accepted(`${message}${lapsed} Request ${approval.request} needs ${missing} more.`);
 }

@@ -6,7 +6,9 @@ import { Refusal } from '../protocol/errors';
 import { holdId, requestOf } from '../protocol/status';
 import { iso } from '../protocol/time';
 import { shownHolds } from '../store/tasks';
+import { personOf } from './reviewers';
 import type { Turn } from './turn';
+import type { Outcome } from './verdicts';
 
 export type Answer = Command<'approve' | 'reject' | 'resolve'>;
 
@@ -15,45 +17,33 @@ export interface OpenRequest<Kind extends Hold['kind']> {
   step: PendingStep;
 }
 
-/** Names that differ only in case, width or invisible characters are one person's. */
-export function personOf(name: string): string {
-  return name
-    .normalize('NFKC')
-    .replace(/\p{Default_Ignorable_Code_Point}/gu, '')
-    .trim()
-    .toLowerCase();
-}
-
+/** The same for an answer and its repeats, whatever their ids and wording. */
 function answerOf(command: Answer): string {
   return digest({ ...command, by: personOf(command.by), id: undefined, at: undefined, reason: undefined });
 }
 
+/** A request is decided, with a `message` that says how, or `withdrawn` for a reason. `command` is the answer that did it. */
+type Closing = { command?: Answer } & ({ message: string } | { withdrawn: string });
+
 /** Lifts a request's hold, and keeps how it ended for whoever answers it later. */
-export function closeRequest(
-  turn: Turn,
-  hold: Hold,
-  ending: { command?: Answer; message: string } | { withdrawn: string; command?: Answer },
-  actor?: Actor,
-): void {
+export function closeRequest(turn: Turn, hold: Hold, closing: Closing, actor?: Actor): void {
   const request = holdId(hold);
-  const { command } = ending;
-  const outcome =
-    'withdrawn' in ending
-      ? ({
+  const { command } = closing;
+  const outcome: Outcome =
+    'message' in closing
+      ? { outcome: 'accepted', message: closing.message }
+      : {
           outcome: 'refused',
           code: 'request-changed',
-          message: `Request ${request} is no longer open: ${ending.withdrawn}.`,
-        } as const)
-      : ({ outcome: 'accepted', message: ending.message } as const);
-  const verdict = {
+          message: `Request ${request} is no longer open: ${closing.withdrawn}.`,
+        };
+  const about = { id: request, request, command: command?.name ?? 'none', by: command?.by, at: iso(turn.now) };
+  turn.db.verdicts.put({
+    task: turn.host.task,
     id: request,
-    command: command?.name ?? 'none',
-    request,
-    by: command?.by,
-    at: iso(turn.now),
-    ...outcome,
-  };
-  turn.db.verdicts.put({ task: turn.host.task, id: request, verdict, answer: command && answerOf(command) });
+    verdict: { ...about, ...outcome },
+    answer: command && answerOf(command),
+  });
   turn.lift(hold, actor);
 }
 
@@ -70,7 +60,7 @@ export async function answerClosed(turn: Turn, command: Answer): Promise<string>
     const open = shownHolds(turn.task).flatMap((hold) => requestOf(hold) ?? []);
     const hint =
       open.length > 0 ? `Open: ${open.slice(0, 10).join(', ')}` : 'None is open, and an answer is not kept for later';
-    throw new Refusal('unknown-request', `Task ${turn.host.task} has made no request ${command.request}. ${hint}.`);
+    throw new Refusal('unknown-request', `Task ${turn.host.task} has no request ${command.request}. ${hint}.`);
   }
   const { message, outcome, at } = closed.verdict;
   if (closed.answer === answerOf(command)) return message;
