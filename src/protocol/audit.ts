@@ -33,7 +33,8 @@ export type AuditEvent =
       cost?: Partial<Spend>;
     }
   | { type: 'lookup'; step: string; key: string; answer: 'applied' | 'not-applied' | 'unknown' }
-  | { type: 'evidence'; step: string; key: string; claim: number; applied: boolean }
+  /** `contradicts`: the attempt succeeded after it had been answered with "no", so the effect may have been applied twice. */
+  | { type: 'evidence'; step: string; key: string; claim: number; applied: boolean; contradicts?: true }
   | { type: 'held'; hold: Hold }
   | { type: 'lifted'; hold: Hold }
   | { type: 'sealed'; sequence: number; status: Status }

@@ -35,7 +35,7 @@ function costing(cost: Partial<Spend> | undefined): string {
   return words && ` (${words})`;
 }
 
-function nameOf(hold: Hold): string {
+export function describeHold(hold: Hold): string {
   switch (hold.kind) {
     case 'operator':
       return hold.from ? `hold of parent task ${hold.from}` : 'operator hold';
@@ -90,11 +90,13 @@ export function describeEntry(entry: AuditEntry): string {
     case 'lookup':
       return `Asked the provider about step ${entry.step}: ${ANSWERS[entry.answer]}`;
     case 'evidence':
+      if (entry.contradicts)
+        return `WARNING: claim ${entry.claim} of step ${entry.step} succeeded after it was answered with "not applied". The effect may have been applied twice`;
       return `Claim ${entry.claim} of step ${entry.step} reported late: ${ANSWERS[entry.applied ? 'applied' : 'not-applied']}`;
     case 'held':
-      return `Placed the ${nameOf(entry.hold)}${because(entry.hold.reason)}`;
+      return `Placed the ${describeHold(entry.hold)}${because(entry.hold.reason)}`;
     case 'lifted':
-      return `Lifted the ${nameOf(entry.hold)}`;
+      return `Lifted the ${describeHold(entry.hold)}`;
     case 'sealed':
       return `Sealed checkpoint ${entry.sequence} as ${entry.status}`;
     case 'repaired':
