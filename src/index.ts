@@ -29,5 +29,5 @@ export type {
 export type { Config } from './protocol/config';
 export { HoldpointError, Refusal, type FailureCode, type RefusalCode } from './protocol/errors';
 export type { Json } from './protocol/json';
-export type { Notice, Notifier } from './protocol/notice';
+export type { Notice, Notifier, NotifierContext } from './protocol/notice';
 export type { Duration } from './protocol/time';

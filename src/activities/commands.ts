@@ -1,5 +1,5 @@
 import type { Actor } from '../protocol/audit';
-import { changeLimits } from '../protocol/budget';
+import { changeLimits, describeLimits } from '../protocol/budget';
 import type { Command } from '../protocol/commands';
 import { digest } from '../protocol/digest';
 import { Refusal } from '../protocol/errors';
@@ -73,7 +73,7 @@ function setBudget(turn: Turn, { limits, reason }: Command<'budget'>, actor: Act
   head.budget = to;
   if (head.agent.version === 0) task.startBudget = { ...task.startBudget, ...limits };
   turn.audit({ type: 'budget', from, to, reason }, actor);
-  return accepted(`The limits are now ${JSON.stringify(to)}.`);
+  return accepted(`The limits are now ${describeLimits(to)}.`);
 }
 
 function queueMessage(turn: Turn, { body, by }: Command<'message'>, actor: Actor): Outcome {

@@ -1,7 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import type { Agent } from '../agent/agent';
 import type { AuditEntry } from '../protocol/audit';
+import type { Spend } from '../protocol/budget';
 import type { Reply } from '../protocol/calls';
+import type { Status } from '../protocol/checkpoint';
 import type { Notifier } from '../protocol/notice';
 import type { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
@@ -19,7 +21,7 @@ export interface RuntimeOptions {
   /** A codec is set. */
   private: boolean;
   /** Hears of what each transaction added to a task's trail, once it has committed. */
-  observe?: (task: TaskRecord, entries: AuditEntry[]) => void;
+  observe?: (task: TaskRecord, entries: AuditEntry[], before: { status: Status; meter: Spend }) => void;
 }
 
 /** What all the activities of one worker share. */

@@ -24,7 +24,7 @@ function hostOf(runtime: Runtime, context: Context): Host {
     if (cancelRequested) interrupt.abort();
     abandon.abort();
   });
-  const warn = (message: string) => context.log.warn(message);
+  const warn = (message: string) => void context.log.warn(message);
   return {
     runtime,
     task,

@@ -1,6 +1,7 @@
 import type { Call, Reply } from '../protocol/calls';
 import { FORMAT } from '../protocol/checkpoint';
 import { messageOf, Refusal } from '../protocol/errors';
+import { fleetsInForce, gates } from '../store/fleets';
 import { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
 import type { Db } from '../store/store';
@@ -44,9 +45,9 @@ async function load(host: Host, { known }: Call, db: Db, options: TurnOptions): 
 }
 
 async function loadWithSurroundings(db: Db, loading: Promise<TaskRecord>): Promise<[TaskRecord, Surroundings]> {
-  const [task, fleets, shared] = await Promise.all([loading, db.fleets.find({ state: 'closed' }), db.budgets.find()]);
+  const [task, fleets, shared] = await Promise.all([loading, fleetsInForce(db), db.budgets.find()]);
   const around: Surroundings = {
-    fleets: fleets.filter(({ selector }) => covers(selector, task)),
+    fleets: fleets.filter((fleet) => gates(fleet, task)),
     budgets: [],
     ancestors: [],
   };
@@ -106,10 +107,11 @@ export async function transact<T>(
   let latest: Turn | undefined;
 
   async function commit(problem?: string): Promise<Turned<T>> {
-    const { turn, value } = await runtime.store.write(locks, async (db) => {
+    const { turn, value, before } = await runtime.store.write(locks, async (db) => {
       const [task, around] = await loadWithSurroundings(db, load(host, call, db, options));
       const turn = (latest = new Turn(host, call, db, task, await takeLog(runtime, db, task), around));
       if (problem) turn.sealing = 'forbidden';
+      const before = { status: task.head.status, meter: { ...task.meter } };
       task.revision++;
       task.updated = db.now;
       const stamp = stampSteps(task);
@@ -118,10 +120,10 @@ export async function transact<T>(
       if (task.run === host.run && isAwaited(task, call.dispatch)) await settle(turn);
       stamp();
       db.tasks.put(task);
-      return { turn, value };
+      return { turn, value, before };
     });
     if (!turn.log.damaged) runtime.logs.set(cacheKey(turn.task), turn.log);
-    runtime.observe?.(turn.task, turn.entries);
+    runtime.observe?.(turn.task, turn.entries, before);
     return {
       value,
       reply: turn.task.run === host.run ? { kind: 'done', view: viewOf(turn), problem } : { kind: 'superseded' },

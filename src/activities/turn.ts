@@ -1,5 +1,5 @@
 import type { Agent } from '../agent/agent';
-import { chainHash, type Actor, type AuditEntry, type AuditEvent } from '../protocol/audit';
+import { nextEntry, type Actor, type AuditEntry, type AuditEvent } from '../protocol/audit';
 import type { Call } from '../protocol/calls';
 import type { Head, Hold, PendingStep } from '../protocol/checkpoint';
 import { shortId } from '../protocol/digest';
@@ -7,7 +7,8 @@ import type { Change } from '../protocol/inventory';
 import type { TaskEvent } from '../protocol/notice';
 import { iso } from '../protocol/time';
 import { Log } from '../store/log';
-import type { BudgetRecord, FleetRecord, Letter, TaskRecord } from '../store/records';
+import type { FleetRecord } from '../store/fleets';
+import type { BudgetRecord, Letter, TaskRecord } from '../store/records';
 import type { Db } from '../store/store';
 import type { Host } from './runtime';
 
@@ -60,12 +61,10 @@ export class Turn {
   }
 
   audit(event: AuditEvent, actor: Actor = {}): void {
-    const { entries, hash: previous } = this.task.audit;
-    const entry = { task: this.host.task, n: entries + 1, at: iso(this.now), ...actor, ...structuredClone(event) };
-    const chained = { ...entry, hash: chainHash(previous, entry) };
-    this.task.audit = { entries: chained.n, hash: chained.hash };
-    this.entries.push(chained);
-    this.db.audit.put(chained);
+    const entry = nextEntry(this.task.audit, this.host.task, iso(this.now), event, actor);
+    this.task.audit = { entries: entry.n, hash: entry.hash };
+    this.entries.push(entry);
+    this.db.audit.put(entry);
   }
 
   change(change: Change): void {

@@ -1,6 +1,8 @@
 import type { Actor } from '../protocol/audit';
 import type { Hold, Verdict } from '../protocol/checkpoint';
 import type { Refusal } from '../protocol/errors';
+import { remedyForBudget } from './budgets';
+import { announceRefusal } from './notices';
 import type { Turn } from './turn';
 
 export type Outcome = Pick<Verdict, 'outcome' | 'message' | 'code' | 'to'>;
@@ -19,7 +21,7 @@ export function remedyFor(hold: Hold): string {
     case 'fleet':
       return `fleet hold ${hold.name} covers it: run \`holdpoint fleet resume ${hold.name}\``;
     case 'budget':
-      return `raise the ${hold.limit} limit of ${hold.name} with \`holdpoint budget\``;
+      return remedyForBudget(hold);
     case 'approval':
       return `approve or reject request ${hold.request}${where}`;
     case 'in-doubt':
@@ -35,7 +37,6 @@ export function refused(turn: Turn, command: string, { code, message: cause }: R
   const state = turn.head.status === 'paused' && !turn.verified ? 'The task is still paused.' : 'Nothing was changed.';
   const message = `${command.charAt(0).toUpperCase()}${command.slice(1)} refused (${code}): ${why} ${state}`;
   turn.audit({ type: 'refused', command, code, message }, actor);
-  if (/^checkpoint-|^ledger-|^agent-/.test(code))
-    turn.notify(`refused:${turn.head.sequence}`, { type: 'refused', code, message });
+  announceRefusal(turn, command, code, message);
   return { outcome: 'refused', code, message };
 }

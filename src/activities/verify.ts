@@ -73,7 +73,8 @@ export async function checkLedger({ db }: Turn, { task, completed, pending }: Ch
   for (const step of [...completed, ...pending]) {
     if (!step.key) continue;
     unseen.delete(step.key);
-    const entry = own.get(step.key) ?? (step.businessKey && (await db.effects.get(step.key)));
+    // Not `get`, which would keep a copy read without the key's lock for the rest of the turn.
+    const entry = own.get(step.key) ?? (step.businessKey && (await db.effects.find({ key: step.key }))[0]);
     const sameInput = entry?.fingerprint === digest(step.input);
     if ('result' in step) {
       if (sameInput && entry.applied?.result !== undefined && digest(entry.applied.result) === digest(step.result))

@@ -6,6 +6,7 @@ import { hasEnded } from '../protocol/status';
 import { isDue } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
 import { shownHolds } from '../store/tasks';
+import { nextReview } from './budgets';
 import { excerptOf, fitPending, needsWhole } from './excerpt';
 import { reminders } from './notices';
 import { unheldSteps } from './settle';
@@ -58,7 +59,7 @@ function nextOf(task: TaskRecord, now: number): Next {
     ...[...aborts, ...retries].filter((time) => time > now),
     ...times(
       holds.map((hold) =>
-        hold.kind === 'approval' ? hold.expiresAt : hold.kind === 'budget' ? hold.until : undefined,
+        hold.kind === 'approval' ? hold.expiresAt : hold.kind === 'budget' ? nextReview(hold, now) : undefined,
       ),
     ),
     ...(task.refusal ? [] : reminders(task).map((reminder) => reminder.at)),

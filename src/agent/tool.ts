@@ -142,22 +142,27 @@ const callSchema = z.strictObject({
   run: aFunction,
 });
 const toolSchema = callSchema.extend({ timeout: timeoutSchema.prefault('10m'), cheap: z.boolean().optional() });
-const effectSchema = callSchema.extend({
-  timeout: timeoutSchema.prefault('1m'),
-  settle: durationSchema.prefault('1m'),
-  approval: z
-    .preprocess((rule) => {
-      if (typeof rule === 'boolean') return rule ? {} : undefined;
-      return typeof rule === 'function' ? { when: rule } : rule;
-    }, policySchema.optional())
-    .optional(),
-  edit: z.union([z.boolean(), aFunction]).optional(),
-  key: aFunction.optional(),
-  recover: z
-    .strictObject({ retryWithin: durationSchema.optional(), lookup: aFunction.optional() })
-    .refine(({ retryWithin, lookup }) => retryWithin !== undefined || lookup, 'give retryWithin, lookup or both')
-    .optional(),
-});
+const effectSchema = callSchema
+  .extend({
+    timeout: timeoutSchema.prefault('1m'),
+    settle: durationSchema.prefault('1m'),
+    approval: z
+      .preprocess((rule) => {
+        if (typeof rule === 'boolean') return rule ? {} : undefined;
+        return typeof rule === 'function' ? { when: rule } : rule;
+      }, policySchema.optional())
+      .optional(),
+    edit: z.union([z.boolean(), aFunction]).optional(),
+    key: aFunction.optional(),
+    recover: z
+      .strictObject({ retryWithin: durationSchema.optional(), lookup: aFunction.optional() })
+      .refine(({ retryWithin, lookup }) => retryWithin !== undefined || lookup, 'give retryWithin, lookup or both')
+      .optional(),
+  })
+  .refine(
+    ({ recover, timeout, settle }) => (recover?.retryWithin ?? Infinity) > timeout + settle,
+    'recover.retryWithin must be longer than timeout plus settle, or no retry could fit in it',
+  );
 
 /** A tool that is safe to run again: it reads, and changes nothing outside. */
 export function tool<Schema extends z.ZodType, Result>(

@@ -3,6 +3,7 @@ import type { Checkpoint, Head, Hold, Seal, Status } from '../protocol/checkpoin
 import { iso, type Duration } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
 import { shownHolds } from '../store/tasks';
+import { liveWorkers } from '../store/workers';
 import { budgetClient, type BudgetClient } from './budgets';
 import { fleetClient, type FleetClient } from './fleets';
 import { taskHandle, type TaskHandle } from './handle';
@@ -49,6 +50,8 @@ export interface HoldpointClient {
   ): Promise<TaskHandle>;
   /** Newest first. Needs the store, and no worker. */
   list(filter?: TaskFilter): Promise<TaskSummary[]>;
+  /** Whether the server answers, and whether any worker is alive. Needs the store. */
+  health(): Promise<{ server: boolean; worker: boolean }>;
   /** Holds over many tasks at once. Needs the store. */
   readonly fleet: FleetClient;
   /** Budgets that many tasks share. Needs the store. */
@@ -97,6 +100,18 @@ async function list(link: Link, { agent, status, hold, tags = [], limit }: TaskF
     .slice(0, limit);
 }
 
+async function health(link: Link): ReturnType<HoldpointClient['health']> {
+  const store = await link.store();
+  const [server, worker] = await Promise.all([
+    link.hasPollers().then(
+      () => true,
+      () => false,
+    ),
+    store.read(async (db) => (await liveWorkers(db)).length > 0),
+  ]);
+  return { server, worker };
+}
+
 export function clientOn(link: Link): HoldpointClient {
   return {
     async start(agent: Agent | string, options: StartOptions) {
@@ -109,6 +124,7 @@ export function clientOn(link: Link): HoldpointClient {
       return taskHandle(link, id);
     },
     list: (filter) => list(link, filter),
+    health: () => health(link),
     fleet: fleetClient(link),
     budgets: budgetClient(link),
     records: recordsClient(link),

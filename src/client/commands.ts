@@ -20,6 +20,8 @@ const PROBLEM_PATIENCE = 20_000;
 export interface CommandOptions {
   /** Who gives the command, for the audit trail. */
   by?: string;
+  /** Your own server has signed `by` in. It is vouched for through the store, which a plain signal cannot do. */
+  authenticated?: boolean;
   /** The same command with the same id is applied once, however often it is sent. Random, unless set. */
   id?: string;
   /** How long to wait for the verdict. The command stays queued after it. */
@@ -29,7 +31,6 @@ export interface CommandOptions {
 export interface Sending extends CommandOptions {
   /** Left in the store for the worker, under the command's id. */
   checkpointText?: string;
-  authenticated?: boolean;
   /** What else to wait for, once the command is accepted. */
   until?: (standing: Standing) => boolean;
 }

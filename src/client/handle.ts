@@ -17,8 +17,6 @@ const INLINE_CHECKPOINT = 64 * 1024;
 export interface AnswerOptions extends CommandOptions {
   by: string;
   reason?: string;
-  /** Your own server has signed `by` in. It is vouched for through the store, which a plain signal cannot do. */
-  authenticated?: boolean;
 }
 
 export interface StopOptions extends CommandOptions {
@@ -37,7 +35,7 @@ export interface TaskHandle<Result = unknown> {
   approve(request: string, options: AnswerOptions & { input?: unknown }): Promise<Verdict>;
   reject(request: string, options: AnswerOptions): Promise<Verdict>;
   resolve(request: string, options: AnswerOptions & { applied: boolean; result?: unknown }): Promise<Verdict>;
-  budget(limits: Budget, options?: CommandOptions & { reason?: string; authenticated?: boolean }): Promise<Verdict>;
+  budget(limits: Budget, options?: CommandOptions & { reason?: string }): Promise<Verdict>;
   message(body: unknown, options?: CommandOptions): Promise<Verdict>;
   /** Returns once the task has drained and ended. */
   cancel(options?: StopOptions): Promise<Verdict>;

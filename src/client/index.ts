@@ -7,3 +7,4 @@ export type { StartOptions } from './start';
 export type * from './budgets';
 export type * from './fleets';
 export type * from './records';
+export { describeEntry } from './records/timeline';

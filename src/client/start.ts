@@ -14,6 +14,7 @@ import { nameSchema, parse } from '../protocol/parse';
 import { checkCheckpoint } from '../protocol/seal';
 import { hasEnded } from '../protocol/status';
 import { requireTask } from '../store/tasks';
+import { liveWorkers } from '../store/workers';
 import { watch, withDeposit, type CommandOptions } from './commands';
 import type { TaskWorkflow } from './workflow';
 
@@ -77,9 +78,7 @@ async function checkWithStore({ link, id }: TaskWorkflow, agent: string, fingerp
   await store?.read(async (db) => {
     const task = await db.tasks.get(id);
     if (task && task.fingerprint !== fingerprint) throw conflict(id);
-    const workers = (await db.workers.find()).filter(
-      ({ taskQueue, until }) => taskQueue === link.taskQueue && until > db.now,
-    );
+    const workers = await liveWorkers(db, link.taskQueue);
     const served = new Set(workers.flatMap(({ agents }) => agents.map(({ name }) => name)));
     if (task !== undefined || workers.length === 0 || served.has(agent)) return;
     throw new Refusal(
@@ -153,7 +152,7 @@ export async function start(
 /** Starts a new workflow for a task whose own was closed, or is on a server that is gone. */
 export async function restore(
   workflow: TaskWorkflow,
-  { by, timeout, checkpoint }: Omit<CommandOptions, 'id'> & { checkpoint?: unknown },
+  { by, timeout, checkpoint }: Pick<CommandOptions, 'by' | 'timeout'> & { checkpoint?: unknown },
 ) {
   const { id } = workflow;
   const [store, old] = await Promise.all([workflow.store(), workflow.find()]);

@@ -25,6 +25,7 @@ export type RefusalCode =
   | 'not-an-approver'
   | 'authentication-required'
   | 'too-early'
+  | 'unknown-budget'
   | 'unknown-fleet'
   | 'fleet-conflict'
   | 'no-store'

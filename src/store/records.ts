@@ -1,4 +1,4 @@
-import type { Limits, LimitChanges, Spend } from '../protocol/budget';
+import type { Limits, LimitChanges, Spend, Tab } from '../protocol/budget';
 import type { Fence } from '../protocol/calls';
 import type { Head, Verdict } from '../protocol/checkpoint';
 import type { Change } from '../protocol/inventory';
@@ -38,7 +38,7 @@ export type Letter =
   | { kind: 'notice'; notice: Notice }
   | { kind: 'cancel' };
 
-export interface TaskRecord extends Span {
+export interface TaskRecord extends Span, Tab {
   head: Head;
   /** Of the agent's name and the input, as first given. */
   fingerprint: string;
@@ -138,36 +138,8 @@ export interface Deposit {
   vouches?: string;
 }
 
-export interface FleetRecord {
-  id: string;
-  name: string;
-  /** Only `closed` holds anything. */
-  state: 'closed' | 'releasing' | 'released';
-  selector: Selector;
-  by?: string;
-  reason?: string;
-  closedAt: number;
-  abortAt?: number;
-}
-
-/** One task's part in a fleet hold. */
-export interface MemberRecord {
-  fleet: string;
-  task: string;
-  heldAt: number;
-  /** What was in flight when the task learnt of the hold, and when each call ended. */
-  drained: { step?: string; tool?: string; started: number; ended?: number }[];
-  sealedAt?: number;
-  /** The steps that were pending at that seal. */
-  pending?: string[];
-  /** When the hold was lifted. `validated` is false only if the task had not sealed by then. */
-  liftedAt?: number;
-  validated?: boolean;
-  refusal?: { code: string; message: string };
-}
-
 /** A budget shared by the tasks that `selector` picks. Periods count from `start`; `spent` is that of period `window`. */
-export interface BudgetRecord {
+export interface BudgetRecord extends Tab {
   name: string;
   selector: Selector;
   limits: Limits;
@@ -175,8 +147,9 @@ export interface BudgetRecord {
   period: number;
   window: number;
   spent: Spend;
-  /** The overrun that people were last told of, so that one task pages them and not every one. */
-  paged?: string;
+  /** Charges from before this were not counted here, so their refunds are not either. */
+  since: number;
+  changed: { at: number; by?: string; reason?: string };
 }
 
 /** A worker's word that it serves these agents, good until `until`. */

@@ -50,6 +50,9 @@ export async function assemble(db: Db, head: Head, span: Span): Promise<Checkpoi
 }
 
 /** The task's whole checkpoint as it stands. */
-export function currentCheckpoint(db: Db, task: TaskRecord): Promise<Checkpoint> {
-  return assemble(db, { ...task.head, holds: shownHolds(task) }, task);
+export async function currentCheckpoint(db: Db, task: TaskRecord): Promise<Checkpoint> {
+  const checkpoint = await assemble(db, { ...task.head, holds: shownHolds(task) }, task);
+  return task.pruned === undefined
+    ? checkpoint
+    : { ...checkpoint, omitted: ['all but its result: the task was pruned'] };
 }

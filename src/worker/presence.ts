@@ -25,7 +25,7 @@ export async function announce(
   await renew();
   let renewing = Promise.resolve();
   // An outage shows on the tasks that it stops.
-  const timer = setInterval(() => (renewing = renew().catch(() => undefined)), heartbeat / 2).unref();
+  const timer = setInterval(() => void (renewing = renew().catch(() => undefined)), heartbeat / 2).unref();
   return async () => {
     clearInterval(timer);
     await renewing;

@@ -1,5 +1,5 @@
 import { defaultPayloadConverter, workflowInfo, type Payload, type WorkflowInterceptors } from '@temporalio/workflow';
-import { FLEET_WORKFLOW, TASK_WORKFLOW } from '../protocol/names';
+import { FLEET_WORKFLOW, NOTICE_WORKFLOW, TASK_WORKFLOW } from '../protocol/names';
 import { UNDECODABLE } from './payloads';
 
 function decodes(payload: Payload): boolean {
@@ -13,7 +13,7 @@ function decodes(payload: Payload): boolean {
 
 /** The SDK decodes a signal before any handler sees it, and one that it cannot decode would fail every workflow task from then on. */
 export function interceptors(): WorkflowInterceptors {
-  if (![TASK_WORKFLOW, FLEET_WORKFLOW].includes(workflowInfo().workflowType)) return {};
+  if (![TASK_WORKFLOW, FLEET_WORKFLOW, NOTICE_WORKFLOW].includes(workflowInfo().workflowType)) return {};
   // A workflow that was started in another encoding has a converter of its own, which this cannot speak for.
   let plainJson = true;
   return {

@@ -55,15 +55,15 @@ export interface RigOptions extends Config {
 export async function rig({ agents, kind = 'sqlite', address = sharedTemporalAddress(), ...given }: RigOptions = {}) {
   const store = given.store ?? (kind === 'sqlite' ? join(scratchFolder(), 'store.db') : await freshDatabase());
   const config = { taskQueue: uniqueId('queue'), ...given, store };
-  const [connection, native] = await Promise.all([
-    Connection.connect({ address }),
-    NativeConnection.connect({ address }),
-  ]);
+  const connection = await Connection.connect({ address });
   const temporal = new Client({ connection, dataConverter: { payloadCodecs: config.codecs } });
   const client = createClient({ ...config, client: temporal });
-  onEnd(() => Promise.all([client.close(), connection.close(), native.close()]));
+  onEnd(() => Promise.all([client.close(), connection.close()]));
 
   async function startWorker(served: Agent[], options: Partial<HoldpointWorkerOptions> = {}) {
+    // The SDK allows one worker for a task queue on each connection.
+    const native = await NativeConnection.connect({ address });
+    onEnd(() => native.close());
     const worker = await createWorker({
       ...config,
       agents: served,
