@@ -26,8 +26,8 @@ export interface Pager extends JsonServer {
   hooks: Hooks<z.infer<typeof Event>>;
   /** Oldest first. Each one woke somebody. */
   alerts(): Alert[];
-  /** Waits for the first alert, past or future, that has this status. */
-  alert(status: Alert['status']): Promise<Alert>;
+  /** Waits for the nth alert, past or future, that has this status. */
+  alert(status: Alert['status'], nth?: number): Promise<Alert>;
 }
 
 /** PagerDuty's Events API v2 on loopback, with its documented limits. */
@@ -56,9 +56,9 @@ export async function startPager(): Promise<Pager> {
     routingKey,
     hooks,
     alerts: () => [...alerts],
-    async alert(status) {
+    async alert(status, nth = 1) {
       for (;;) {
-        const alert = alerts.find((alert) => alert.status === status);
+        const alert = alerts.filter((alert) => alert.status === status)[nth - 1];
         if (alert) return alert;
         await once(changes, 'change');
       }

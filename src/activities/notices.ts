@@ -23,7 +23,8 @@ export function announceHolds(turn: Turn): void {
   for (const hold of turn.head.holds) {
     if (hold.task !== undefined || hold.kind === 'budget' || !needsPerson(hold)) continue;
     if (Object.hasOwn(turn.task.shown, holdId(hold))) continue;
-    const deadline = hold.kind === 'approval' ? turn.step(hold.step)?.approval?.policy.deadline : undefined;
+    const approval = hold.kind === 'approval' ? turn.step(hold.step)?.approval : undefined;
+    const deadline = approval?.escalated ? undefined : approval?.policy.deadline;
     if (hold.kind === 'approval' && deadline !== undefined) hold.expiresAt ??= iso(turn.now + deadline);
     notifyOf(turn, 'held', hold);
   }

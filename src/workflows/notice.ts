@@ -95,6 +95,7 @@ export async function holdpointNotice({ inbox, lanes }: Carry = { inbox: [], lan
     { description: 'Sent by holdpoint, with a notice to deliver.' },
   );
   const busy = new Set<Lane>();
+  const isReady = (lane: Lane) => lane.notices.length > 0 && !busy.has(lane);
 
   do {
     const notifiers = inbox.length > 0 ? await holdpointNotifiers() : undefined;
@@ -104,7 +105,7 @@ export async function holdpointNotice({ inbox, lanes }: Carry = { inbox: [], lan
       if (!lanes.includes(lane)) lanes.push(lane);
       for (const notice of notices) enqueue(lane, notice);
     }
-    for (const lane of lanes.filter((lane) => !busy.has(lane))) {
+    for (const lane of lanes.filter(isReady)) {
       busy.add(lane);
       // Only a cancellation is thrown, and the wait below ends the workflow with it.
       drain(lane).then(
@@ -112,7 +113,7 @@ export async function holdpointNotice({ inbox, lanes }: Carry = { inbox: [], lan
         () => undefined,
       );
     }
-    await condition(() => busy.size === 0 || (inbox.length > 0 && !historyIsLong()));
+    await condition(() => busy.size === 0 || (!historyIsLong() && (inbox.length > 0 || lanes.some(isReady))));
     if (inbox.length === 0 && lanes.every(({ notices }) => notices.length === 0)) return;
   } while (busy.size > 0 || !historyIsLong());
   await continueAsNew<typeof holdpointNotice>({ inbox, lanes });
