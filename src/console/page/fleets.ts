@@ -127,7 +127,13 @@ function holdCard({ name, latest }: Identity) {
     ask.textContent = 'Check again';
   }
   const ask = button('Show the report', () => void load());
-  const element = h('article', { class: 'card', 'aria-label': name }, status, report, latest && h('div', 'actions', ask));
+  const element = h(
+    'article',
+    { class: 'card', 'aria-label': name },
+    status,
+    report,
+    latest && h('div', 'actions', ask),
+  );
   return { element, update: live(status, statusOf) };
 }
 
