@@ -96,7 +96,8 @@ async function story({ shop, mail, restock, client }: Awaited<ReturnType<typeof 
   cleanUps.push(() => quoting.release());
   const input = { sku: 'green-tea', notify: 'buyer@example.com' };
   const task = await client.start(restock, { id: 'order-1', input, by: 'backend' });
-  await quoting.reached;
+  // A task that cannot start would never reach the shop.
+  await Promise.race([quoting.reached, task.settled()]);
   say(`Task ${task.id} has asked the shop for a quote, and the shop is slow to answer.`);
 
   heading('2. An operator pauses it in the middle of that step.');

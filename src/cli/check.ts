@@ -26,7 +26,9 @@ async function tryTask(store: Store, agents: Map<string, Agent>, task: string): 
     const agent = agents.get(head.agent.name);
     if (!agent) throw new Refusal('agent-incompatible', `the module does not export agent ${head.agent.name}.`);
     const { pending } = migrate(agent, store.namespace, head, inventory);
-    const askedAgain = pending.filter(({ approval, input }) => approval && approval.fingerprint !== digest(input));
+    const askedAgain = pending.filter(
+      ({ approval, input }, n) => approval && digest(input) !== digest(head.pending[n]?.input),
+    );
     const outcome = agent.version > head.agent.version ? 'migrates' : 'fits';
     return { task, outcome, askedAgain: askedAgain.map(({ name }) => name) };
   } catch (error) {

@@ -1,3 +1,4 @@
+import { meterName } from '../protocol/budget';
 import type { Hold, HoldOf, PendingStep } from '../protocol/checkpoint';
 import type { Session } from './session';
 import { facts, indent, line, safe, visible } from './text';
@@ -74,7 +75,7 @@ function explainBudget(hold: HoldOf<'budget'>, { session }: Subject): Explained 
   const raised = `${Math.max(2 * max, used + need, 1)}${limit === 'time' ? 'ms' : ''}`;
   const shared = scope === 'fleet' ? ['--shared'] : [];
   return {
-    headline: `the ${limit} limit of ${scope === 'fleet' ? 'shared budget' : 'task'} ${name} is reached`,
+    headline: `the ${meterName(limit)} limit of ${scope === 'fleet' ? 'shared budget' : 'task'} ${name} is reached`,
     facts: [['Period ends', until]],
     remedies: [['Raise it, for example', session.commandFor('budget', name, ...shared, `--${limit}`, raised)]],
   };

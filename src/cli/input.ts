@@ -6,8 +6,8 @@ import { UsageError } from './exit';
 
 /** JSON starts with an ASCII character and holds no NUL, so UTF-16 shows in its first two bytes even with no BOM. */
 function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le';
-  return (first === 0xfe && second === 0xff) || first === 0 ? 'utf-16be' : 'utf-8';
+  if (first === 0xff || (first !== 0 && second === 0)) return 'utf-16le';
+  return first === 0xfe || first === 0 ? 'utf-16be' : 'utf-8';
 }
 
 /** The text, less any character that the end of the file cuts in two, or nothing if the encoding is not valid. */

@@ -1,3 +1,4 @@
+import { formatAmount, meterName, METERS } from '../protocol/budget';
 import type { Checkpoint, CompletedStep, PendingStep } from '../protocol/checkpoint';
 import { messageOf } from '../protocol/errors';
 import { stepOf } from '../protocol/status';
@@ -10,14 +11,11 @@ const RECENT = { steps: 10, verdicts: 3 };
 const brief = (text = '') => messageOf(text, 200);
 
 function spending({ spend, budget }: Checkpoint): string {
-  const meters = (['steps', 'tokens', 'micros', 'time'] as const).filter(
-    (meter) => spend[meter] > 0 || meter in budget,
-  );
-  const amounts = meters.map((meter) => {
-    const limit = budget[meter] === undefined ? '' : ` of ${budget[meter]}`;
-    return `${spend[meter]}${limit} ${meter === 'time' ? 'ms' : meter}`;
+  const amounts = METERS.filter((meter) => spend[meter] > 0 || meter in budget).map((meter) => {
+    const max = budget[meter];
+    return `${meterName(meter)} ${formatAmount(meter, spend[meter])}${max === undefined ? '' : ` of ${formatAmount(meter, max)}`}`;
   });
-  return amounts.join(', ');
+  return amounts.join('; ');
 }
 
 function waiting({ wait }: Checkpoint): string | undefined {

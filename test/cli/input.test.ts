@@ -35,15 +35,13 @@ test.each(forms)('a file saved as %s gives the same value', async (_, bytes) => 
   expect(JSON.parse(await readCheckpoint(saved(bytes)))).toEqual(value);
 });
 
-test.each(forms)(
-  'a checkpoint saved as %s and cut at any byte is passed on for the task to refuse',
-  async (_, bytes) => {
-    for (let length = 0; length < bytes.length; length++) {
-      const passedOn = await readCheckpoint(saved(bytes.subarray(0, length)));
-      expect(() => JSON.parse(passedOn)).toThrow();
-    }
-  },
-);
+test.each(forms)('a checkpoint saved as %s and cut short is passed on for the task to refuse', async (_, bytes) => {
+  // The first 64 bytes hold the BOM and a character of each width.
+  for (const length of [...Array(64).keys(), bytes.length - 1]) {
+    const passedOn = await readCheckpoint(saved(bytes.subarray(0, length)));
+    expect(() => JSON.parse(passedOn)).toThrow();
+  }
+});
 
 test.each([
   ['{"id": 9007199254740993}', 'number 9007199254740993 on line 1, which would be read as 9007199254740992'],

@@ -8,7 +8,6 @@ import { UsageError } from '../exit';
 import { duration, nonEmpty } from '../flags';
 import { readCheckpoint, readJson } from '../input';
 import { action, type Session } from '../session';
-import { printStatus } from '../status';
 import { line, safe } from '../text';
 
 interface Flags {
@@ -147,6 +146,7 @@ export function register(program: Command): void {
         const checkpoint = await optionalCheckpoint(flags.checkpoint);
         const client = await session.client();
         const task = await client.restore(id, { by: session.by, timeout, checkpoint });
+        const { printStatus } = require('../status') as typeof import('../status');
         await printStatus(session, await task.settled({ timeout }));
       }),
     );

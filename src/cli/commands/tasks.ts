@@ -5,7 +5,6 @@ import type { Hold, Status } from '../../protocol/checkpoint';
 import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
-import { printStatus } from '../status';
 import { safe, table } from '../text';
 
 const STATUSES: Status[] = ['running', 'draining', 'paused', 'completed', 'failed', 'cancelled'];
@@ -34,6 +33,11 @@ async function start(session: Session, agent: string, { id, tag: tags, ...flags 
     { task: id, agent, checked },
     safe`Task ${id} of agent ${agent} is started.` + `\nTo follow it: ${session.commandFor('status', id)}`,
   );
+}
+
+async function status(session: Session, id: string): Promise<void> {
+  const { printStatus } = require('../status') as typeof import('../status');
+  await printStatus(session, await (await session.client()).task(id).checkpoint());
 }
 
 async function checkpoint(session: Session, id: string): Promise<void> {
@@ -76,9 +80,7 @@ export function register(program: Command): void {
   program
     .command('status <task>')
     .description('show a task, its holds, and the command that lifts each')
-    .action(
-      action(async (session, id: string) => printStatus(session, await (await session.client()).task(id).checkpoint())),
-    );
+    .action(action(status));
 
   program
     .command('checkpoint <task>')
