@@ -1,9 +1,8 @@
-import type { ModelMessage, ToolCallPart, ToolResultPart } from 'ai';
+import type { LanguageModelMiddleware, ModelMessage, ToolCallPart, ToolResultPart } from 'ai';
 import type { Callable } from '../agent/tool';
 import type { CompletedStep } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import type { Json } from '../protocol/json';
-import type { Part } from './model';
 import { offerOf, type Output } from './offers';
 
 // The tool calls in a conversation, and the results that answer them.
@@ -20,16 +19,26 @@ export function stepName(modelCall: number, index: number, tool: string): string
   return `${tool.slice(0, 100)}-${modelCall}.${index + 1}`;
 }
 
-/** Replaces call ids that are empty or already used, since providers refuse a conversation that has them. */
-export function withDistinctIds(parts: Part[], earlier: ModelMessage[], modelCall: number): Part[] {
+/**
+ * Replaces call ids that are empty or already used. Providers refuse a conversation that has them, and the SDK finds a
+ * call by its id, so it would give every call that shares one the first one's input: two purchases of the same thing.
+ */
+export function distinctIds(earlier: ModelMessage[], modelCall: number): LanguageModelMiddleware {
   const used = new Set(['', ...earlier.flatMap(callsIn).map(({ toolCallId }) => toolCallId)]);
-  return parts.map((part, index) => {
-    if (!isCall(part)) return part;
-    // Nine letters and digits is the one form that every provider takes.
-    const toolCallId = used.has(part.toolCallId) ? digest([modelCall, index]).slice(-9) : part.toolCallId;
-    used.add(toolCallId);
-    return { ...part, toolCallId };
-  });
+  return {
+    specificationVersion: 'v3',
+    async wrapGenerate({ doGenerate }) {
+      const generated = await doGenerate();
+      const content = generated.content.map((part, index) => {
+        if (part.type !== 'tool-call' || part.providerExecuted) return part;
+        // Some providers take only nine letters and digits.
+        const toolCallId = used.has(part.toolCallId) ? digest([modelCall, index]).slice(-9) : part.toolCallId;
+        used.add(toolCallId);
+        return { ...part, toolCallId };
+      });
+      return { ...generated, content };
+    },
+  };
 }
 
 export function resultPart({ toolCallId, toolName }: ToolCallPart, output: Output): ToolResultPart {

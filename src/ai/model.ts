@@ -1,14 +1,16 @@
-import { generateText } from 'ai';
+import { generateText, wrapLanguageModel } from 'ai';
 import type { AssistantModelMessage, LanguageModel, LanguageModelUsage, ModelMessage, ToolSet } from 'ai';
 import { z } from 'zod';
 import { interceptModelCall } from '../agent/model-calls';
 import type { PlanContext } from '../agent/plan';
 import { messageOf } from '../protocol/errors';
 import type { Json } from '../protocol/json';
+import { distinctIds } from './calls';
 import { failureOf, hopeless } from './failures';
 import { nameOf, type Tariff, type Usage } from './prices';
 
 type Request = Parameters<typeof generateText>[0];
+type Wrappable = Parameters<typeof wrapLanguageModel>[0]['model'];
 
 export const SETTINGS = [
   'maxOutputTokens',
@@ -40,7 +42,7 @@ export interface Question {
   tools?: ToolSet;
 }
 
-export type Part = Exclude<AssistantModelMessage['content'], string>[number];
+type Part = Exclude<AssistantModelMessage['content'], string>[number];
 
 /** All that the loop uses of a model's reply, as JSON, so that it can be recorded. */
 export interface Reply {
@@ -69,10 +71,22 @@ function usageOf({ inputTokens, outputTokens, inputTokenDetails: cached, raw }: 
   };
 }
 
-async function generate({ model, settings }: Model, question: Question, abortSignal: AbortSignal): Promise<Json> {
-  const result = await generateText({ ...settings, ...question, model, abortSignal, maxRetries: 0 }).catch(
-    (error: unknown) => Promise.reject(failureOf(nameOf(model), error)),
-  );
+async function generate(
+  { model, settings }: Model,
+  call: number,
+  question: Question,
+  abortSignal: AbortSignal,
+): Promise<Json> {
+  const middleware = distinctIds(question.messages, call);
+  const result = await generateText({
+    ...settings,
+    ...question,
+    model,
+    abortSignal,
+    maxRetries: 0,
+    // By this point the SDK has turned a model's name, or an older kind of model, into one that can be wrapped.
+    prepareStep: (step) => ({ model: wrapLanguageModel({ model: step.model as Wrappable, middleware }) }),
+  }).catch((error: unknown) => Promise.reject(failureOf(nameOf(model), error)));
   const content = result.response.messages.find((message) => message.role === 'assistant')?.content ?? [];
   const reply: Reply = {
     parts: typeof content === 'string' ? [{ type: 'text', text: content }] : content,
@@ -95,7 +109,7 @@ export async function callModel(model: Model, meter: Meter, call: number, questi
         'Give the loop `prices`, or remove the limit, and resume.',
     );
   }
-  const recorded = await interceptModelCall({ task, call }, () => generate(model, question, signal));
+  const recorded = await interceptModelCall({ task, call }, () => generate(model, call, question, signal));
   const reply = recorded as unknown as Reply;
   const { usage, finish } = reply;
   if (usage) meter.spend({ tokens: usage.input + usage.output, micros: model.tariff?.(usage) });

@@ -4,6 +4,7 @@ import { AttemptError, NotApplied } from '../agent/errors';
 import { effect, tool } from '../agent/tool';
 import type { Effect, EffectOptions, Tool, ToolContext, ToolOptions } from '../agent/tool';
 import { HoldpointError, messageOf } from '../protocol/errors';
+import { parseDefinition } from '../protocol/parse';
 import { setOffer, type Offer } from './offers';
 
 type Given = 'input' | 'run';
@@ -56,6 +57,7 @@ export function fromJsonSchema(schema: object): z.ZodType {
 function define(foreign: Foreign, override: ToolOverride<never>): Tool | Effect {
   const { description, input, approval } = foreign;
   const { readOnly, notApplied, ...options } = override as { readOnly?: boolean; notApplied?: (e: unknown) => unknown };
+  parseDefinition(z.boolean().optional(), readOnly, 'readOnly');
   if (readOnly ?? (foreign.readOnly && !EFFECT_OPTIONS.some((option) => option in override))) {
     if (approval) throw badDefinition('It needs approval, which only an effect can ask for. Leave out readOnly.');
     return tool({ description, ...options, input, run: foreign.run });

@@ -4,7 +4,7 @@ import type { Callable } from '../agent/tool';
 import { messageOf } from '../protocol/errors';
 import { exact, sizeOf } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
-import { callsIn, errorOutput, outputOf, resultPart, stepName, withDistinctIds } from './calls';
+import { callsIn, errorOutput, outputOf, resultPart, stepName } from './calls';
 import { checkCompacted, estimateTokens, type Compact } from './compaction';
 import { hopeless } from './failures';
 import { callModel, textOf, type Instructions, type Model, type Question, type Reply } from './model';
@@ -84,7 +84,7 @@ export class Round {
       messages: [...this.messages],
       tools: Object.fromEntries([...this.tools].map(([name, tool]) => [name, offerOf(tool).declaration])),
     });
-    const content = withDistinctIds(reply.parts, this.messages, position.calls);
+    const content = reply.parts;
     if (content.length > 0) this.messages.push({ role: 'assistant', content });
     position.tokens = reply.usage ? reply.usage.input + reply.usage.output : estimateTokens(this.messages);
     delete position.compacted;
