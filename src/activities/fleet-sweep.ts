@@ -133,18 +133,18 @@ export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep): P
     const read = await runtime.store.read(async (db) => {
       const fleet = await requireFleet(db, id);
       const current = sweep?.round === fleet.round ? sweep : startOf(fleet.round);
-      return { fleet, current, page: await pageOfTasks(db, current.from, PAGE), now: db.now };
+      return { fleet, current, ...(await pageOfTasks(db, current.from, PAGE)), now: db.now };
     });
-    const { fleet, current, now } = read;
+    const { fleet, current, tasks, next, now } = read;
     sweep = current;
     if (fleet.workflow.id !== sweeper.workflow)
       return { kind: 'swept', sweep, summary: { ...summaryOf(fleet), movedTo: fleet.workflow.id }, next: 'end' };
 
     const pace = fleet.release?.pace;
-    const wait = pace && read.page.some((task) => gates(fleet, task)) ? Math.max(Math.ceil(pace.nextAt - now), 0) : 0;
+    const wait = pace && tasks.some((task) => gates(fleet, task)) ? Math.max(Math.ceil(pace.nextAt - now), 0) : 0;
     if (Date.now() + wait >= stopAt) return { kind: 'swept', sweep, summary: summaryOf(fleet), next: wait };
     if (wait > 0) await sleep(wait);
-    const page = pace ? await letGo(runtime, fleet, read.page, pace.rate) : read.page;
+    const page = pace ? await letGo(runtime, fleet, tasks, pace.rate) : tasks;
 
     const sleepers = page.filter((task) => needsWaking(fleet, task, current.pass)).values();
     await Promise.all(
@@ -153,8 +153,8 @@ export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep): P
       }),
     );
     for (const task of page) count(sweep.tally, fleet, task);
-    const last = page.at(-1);
-    if (!last || (page.length === read.page.length && page.length < PAGE)) return endPass(sweeper, fleet, sweep);
-    sweep.from = last.created + 1;
+    const from = tasks[page.length]?.created ?? next;
+    if (from === undefined) return endPass(sweeper, fleet, sweep);
+    sweep.from = from;
   }
 }

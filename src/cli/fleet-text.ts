@@ -1,4 +1,4 @@
-import type { FleetMatch, FleetStatus, Straggler } from '../client/fleets';
+import type { FleetGate, FleetHold, FleetMatch, FleetStatus, Straggler } from '../client/fleets';
 import { count, indent, line, safe, table } from './text';
 
 const NO_MATCH = 'No task matches yet. Those that start later';
@@ -9,7 +9,7 @@ const NEEDS: Record<Exclude<Straggler['needs'], 'steps'>, (straggler: Straggler)
   restore: () => 'its workflow was closed from outside: restore it',
 };
 
-function coverage({ selector: { agent, tags = [] } }: FleetStatus): string {
+function coverage({ selector: { agent, tags = [] } }: FleetHold): string {
   return (
     [...(agent === undefined ? [] : [`agent ${agent}`]), ...tags.map((tag) => `tag ${tag}`)].join(', ') || 'all tasks'
   );
@@ -47,14 +47,20 @@ export function progressOf(status: FleetStatus): string {
   ].join('\n');
 }
 
-export function warningsOf({ release, tasks, inDoubt }: FleetStatus): string[] {
-  if (release) return [];
-  if (tasks === 0) return [`${NO_MATCH} will be held.`];
+export function warningsOf(hold: FleetStatus | FleetGate): string[] {
+  if (hold.release) return [];
+  if ('matches' in hold ? !hold.matches : hold.tasks === 0) return [`${NO_MATCH} will be held.`];
+  const inDoubt = 'inDoubt' in hold ? hold.inDoubt : [];
   if (inDoubt.length === 0) return [];
   const some = inDoubt.slice(0, 10).join(', ') + (inDoubt.length > 10 ? ', …' : '');
   return [
     safe`Warning: ${count(inDoubt.length, 'task')} with an effect in doubt, whose request may yet land: ${some}.`,
   ];
+}
+
+export function describeGate(gate: FleetGate): string {
+  const closed = safe`The gate of fleet hold ${gate.name} is closed to ${coverage(gate)}. Steps in flight may still be running.`;
+  return [closed, ...warningsOf(gate)].join('\n');
 }
 
 export function describeFleet(status: FleetStatus): string {

@@ -3,11 +3,11 @@ import type { Duration } from '../protocol/time';
 import { pauseFleet, previewFleet, resumeFleet } from './fleet/commands';
 import { markdownOf } from './fleet/markdown';
 import { reportOn, type FleetReport } from './fleet/report';
-import { fleetStatus, listFleets, type FleetStatus } from './fleet/status';
+import { fleetStatus, listFleets, type FleetHold, type FleetStatus } from './fleet/status';
 import type { Link } from './link';
 
 export type { FleetCheck, FleetReport } from './fleet/report';
-export type { FleetStatus, Straggler } from './fleet/status';
+export type { FleetHold, FleetStatus, Straggler } from './fleet/status';
 
 interface FleetOptions {
   by?: string;
@@ -31,6 +31,12 @@ export interface FleetResumeOptions extends FleetOptions {
   rate?: number;
 }
 
+/** A gate that has just closed. It has no counts, which take longer the more tasks there are. */
+export interface FleetGate extends FleetHold {
+  /** Whether any task matches yet. */
+  matches: boolean;
+}
+
 export interface FleetMatch {
   task: string;
   agent: string;
@@ -44,7 +50,9 @@ export interface FleetClient {
    * Closes the gate to every matching task, those started later included, and returns when all are sealed and nothing
    * is in flight. If it throws `no-worker`, `task-closed` or `timeout`, the gate is closed all the same. Safe to repeat.
    */
-  pause(name: string, options?: FleetPauseOptions): Promise<FleetStatus>;
+  pause(name: string, options?: FleetPauseOptions & { wait?: true }): Promise<FleetStatus>;
+  pause(name: string, options: FleetPauseOptions & { wait: false }): Promise<FleetGate>;
+  pause(name: string, options: FleetPauseOptions): Promise<FleetStatus | FleetGate>;
   /** The tasks that such a pause would hold now, oldest first. Changes nothing. */
   preview(name: string, selector?: Selector): Promise<FleetMatch[]>;
   /**
@@ -64,7 +72,7 @@ export interface FleetClient {
 
 export function fleetClient(link: Link): FleetClient {
   return {
-    pause: (name, options = {}) => pauseFleet(link, name, options),
+    pause: ((name, options = {}) => pauseFleet(link, name, options)) as FleetClient['pause'],
     preview: (name, selector = {}) => previewFleet(link, name, selector),
     resume: (name, options = {}) => resumeFleet(link, name, options),
     status: (name) => fleetStatus(link, name),

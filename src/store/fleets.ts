@@ -90,24 +90,38 @@ export function placeOf(fleet: FleetRecord, task: TaskRecord) {
   return refusal && task.updated >= release.askedAt ? 'refused' : 'free';
 }
 
-/** Live tasks created at `from` or later, oldest first. Those of one millisecond are never split between pages. */
-export async function pageOfTasks(db: Db, from: number, limit: number): Promise<TaskRecord[]> {
+/**
+ * Live tasks created at `from` or later, oldest first, and where the next page starts if there may be one.
+ * Each status is read apart, which the index answers without sorting. No millisecond is split between pages.
+ */
+export async function pageOfTasks(db: Db, from: number, size: number): Promise<{ tasks: TaskRecord[]; next?: number }> {
   const created = { from, to: Number.MAX_SAFE_INTEGER };
-  const page = await db.tasks.find({ status: LIVE, created }, { by: 'created', limit });
-  const last = page[limit - 1]?.created;
-  if (last === undefined) return page;
-  return [...page.filter((task) => task.created < last), ...(await db.tasks.find({ status: LIVE, created: last }))];
+  const lists = await Promise.all(
+    LIVE.map((status) => db.tasks.find({ status, created }, { by: 'created', limit: size })),
+  );
+  const edge = Math.min(...lists.map((list) => list[size - 1]?.created ?? Infinity));
+  const before = lists
+    .flat()
+    .filter((task) => task.created < edge)
+    .sort((a, b) => a.created - b.created);
+  if (edge === Infinity) return { tasks: before };
+  return { tasks: [...before, ...(await db.tasks.find({ status: LIVE, created: edge }))], next: edge + 1 };
 }
 
-/** Reads a page at a time, so that neither memory nor a transaction grows with the fleet. */
+/** Reads a page at a time, so that no transaction grows with the fleet. The first is small, for callers that stop early. */
 export async function* liveTasks(store: Store): AsyncGenerator<TaskRecord> {
   for (let from = 0; ;) {
-    const page = await store.read((db) => pageOfTasks(db, from, 1000));
-    yield* page;
-    const last = page.at(-1);
-    if (!last || page.length < 1000) return;
-    from = last.created + 1;
+    const { tasks, next } = await store.read((db) => pageOfTasks(db, from, from === 0 ? 10 : 500));
+    yield* tasks;
+    if (next === undefined) return;
+    from = next;
   }
+}
+
+/** The newest task of each of these statuses. */
+export async function newestTasks(db: Db, statuses = LIVE): Promise<TaskRecord[]> {
+  const order = { by: 'created', descending: true, limit: 1 } as const;
+  return (await Promise.all(statuses.map((status) => db.tasks.find({ status }, order)))).flat();
 }
 
 export async function latestFleet(db: Db, name: string): Promise<FleetRecord | undefined> {
@@ -176,7 +190,7 @@ export function closeGate(
             by,
             reason,
             closedAt: db.now,
-            freeze: Math.round(performance.now() - began),
+            freeze: Math.round((performance.now() - began) * 10) / 10,
             round: 0,
             workflow: { id: ownWorkflow({ id, name }), taskQueue },
           };

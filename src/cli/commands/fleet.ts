@@ -4,7 +4,7 @@ import { InvalidArgumentError, type Command } from 'commander';
 import type { FleetClient, FleetReport, FleetStatus } from '../../client/fleets';
 import { HoldpointError, Refusal } from '../../protocol/errors';
 import { duration, nonEmpty, repeated } from '../flags';
-import { describeFleet, listFleets, listMatches, progressOf, warningsOf } from '../fleet-text';
+import { describeFleet, describeGate, listFleets, listMatches, progressOf, warningsOf } from '../fleet-text';
 import { action, type Session } from '../session';
 
 interface Common {
@@ -48,7 +48,8 @@ async function pause(session: Session, name: string, { tag: tags, dryRun, ...fla
   }
   const status = await fleet.pause(name, { ...flags, tags, by: session.by, onProgress: progress(session) });
   if (session.json) for (const warning of warningsOf(status)) session.note(warning);
-  session.print(status, () => `${describeFleet(status)}\nTo go on: ${session.commandLine('fleet', 'resume', name)}`);
+  const text = 'matches' in status ? describeGate(status) : describeFleet(status);
+  session.print(status, `${text}\nTo go on: ${session.commandLine('fleet', 'resume', name)}`);
 }
 
 async function resume(session: Session, name: string, { report: path, ...flags }: ResumeFlags): Promise<void> {

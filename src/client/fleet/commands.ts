@@ -6,12 +6,12 @@ import { FLEET_WORKFLOW, WAKE_SIGNAL } from '../../protocol/names';
 import { durationSchema, parse } from '../../protocol/parse';
 import type { Selector } from '../../protocol/selector';
 import { changeFleet, checkSameSelector, closeGate, latestFleet, liveTasks, openGate } from '../../store/fleets';
-import { requireFleet, type FleetRecord } from '../../store/fleets';
+import { newestTasks, requireFleet, type FleetRecord } from '../../store/fleets';
 import type { Store } from '../../store/store';
-import { covers, LIVE } from '../../store/tasks';
-import type { FleetMatch, FleetPauseOptions, FleetResumeOptions } from '../fleets';
+import { covers } from '../../store/tasks';
+import type { FleetGate, FleetMatch, FleetPauseOptions, FleetResumeOptions } from '../fleets';
 import type { Link } from '../link';
-import { FleetReader, type FleetStatus, type Straggler } from './status';
+import { aboutFleet, FleetReader, type FleetStatus, type Straggler } from './status';
 import { findFleet, fleetStore, servedQueues } from './store';
 
 /** How long a wait goes on with no worker, which lets one that is restarting come back. */
@@ -34,10 +34,8 @@ function describe({ task, running }: Straggler): string {
 /** Any worker on the store can look after a hold. With none running, one must come back to where the tasks are. */
 function chooseQueue(store: Store, preferred: string): Promise<string> {
   return store.read(async (db) => {
-    const queues = await servedQueues(db);
-    for (const status of queues.length > 0 ? [] : LIVE)
-      for (const task of await db.tasks.find({ status }, { by: 'created', descending: true, limit: 1 }))
-        queues.push(task.taskQueue);
+    const served = await servedQueues(db);
+    const queues = served.length > 0 ? served : (await newestTasks(db)).map(({ taskQueue }) => taskQueue);
     return queues.includes(preferred) ? preferred : (queues[0] ?? preferred);
   });
 }
@@ -105,7 +103,16 @@ async function follow(link: Link, store: Store, id: string, options: Wait): Prom
   }
 }
 
-export async function pauseFleet(link: Link, name: string, options: FleetPauseOptions): Promise<FleetStatus> {
+async function matchesAny(store: Store, selector: Selector): Promise<boolean> {
+  for await (const task of liveTasks(store)) if (covers(selector, task)) return true;
+  return false;
+}
+
+export async function pauseFleet(
+  link: Link,
+  name: string,
+  options: FleetPauseOptions,
+): Promise<FleetStatus | FleetGate> {
   const began = performance.now();
   const { wait, timeout, onProgress, ...rest } = options;
   const pause = parseOptions(fleetPauseSchema, { ...rest, name }, 'pause');
@@ -118,6 +125,7 @@ export async function pauseFleet(link: Link, name: string, options: FleetPauseOp
     const problem = `${meanwhile}, but idle tasks are not sealed until the pause is repeated. ${error.message}`;
     throw new HoldpointError(error.code, problem, { cause: error });
   });
+  if (wait === false) return { ...aboutFleet(fleet), matches: await matchesAny(store, fleet.selector) };
 
   function isOver({ state, release, stragglers }: FleetStatus): boolean {
     if (release) {
@@ -132,7 +140,7 @@ export async function pauseFleet(link: Link, name: string, options: FleetPauseOp
         `${nameSome(closed.map(describe))}. Run \`holdpoint restore ID\` for each, then repeat the pause.`,
     );
   }
-  return follow(link, store, fleet.id, { wait, timeout: patience, onProgress, meanwhile, isOver });
+  return follow(link, store, fleet.id, { timeout: patience, onProgress, meanwhile, isOver });
 }
 
 export async function previewFleet(link: Link, name: string, selector: Selector): Promise<FleetMatch[]> {

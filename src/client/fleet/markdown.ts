@@ -5,7 +5,7 @@ import type { FleetCheck, FleetReport } from './report';
 const LISTED = 20;
 
 const seconds = (millis: number | undefined, otherwise = '') =>
-  millis === undefined ? otherwise : millis < 1000 ? `${millis} ms` : `${(millis / 1000).toFixed(1)} s`;
+  millis === undefined ? otherwise : millis < 1000 ? `${Math.round(millis)} ms` : `${(millis / 1000).toFixed(1)} s`;
 
 function command(at: string, { by, reason }: { by?: string; reason?: string }): string {
   return `${at}${by ? ` by ${codeSpan(by)}` : ''}${reason ? `: ${codeSpan(reason, 4000)}` : ''}`;

@@ -5,7 +5,7 @@ import { iso } from '../../protocol/time';
 import type { FleetRecord, MemberRecord } from '../../store/fleets';
 import type { EffectRecord, TaskRecord } from '../../store/records';
 import type { Link } from '../link';
-import { aboutFleet, FleetReader, type FleetStatus } from './status';
+import { aboutFleet, FleetReader, type FleetHold, type FleetStatus } from './status';
 import { findFleet } from './store';
 
 const SLOWEST = 10;
@@ -17,7 +17,8 @@ export interface FleetCheck {
   failures: { task: string; step?: string; problem: string }[];
 }
 
-export interface FleetReport extends Pick<FleetStatus, keyof ReturnType<typeof aboutFleet> | 'state'> {
+export interface FleetReport extends FleetHold {
+  state: FleetStatus['state'];
   /** The hold is over, every task answered, and every check passed. */
   ok: boolean;
   tasks: { held: number; resumed: number; refused: number; ended: number; waiting: number };
@@ -170,7 +171,7 @@ export async function reportOn(link: Link, name: string): Promise<FleetReport> {
     times: {
       freeze: fleet.freeze,
       drain: since(drainedAt, state !== 'draining'),
-      total: since(endedAt + fleet.freeze, over),
+      total: since(endedAt + Math.round(fleet.freeze), over),
     },
     slowest: calls.sort((a, b) => b.drain - a.drain).slice(0, SLOWEST),
     checks,

@@ -25,12 +25,10 @@ export interface Straggler {
   running: { step?: string; tool?: string; since: string }[];
 }
 
-export interface FleetStatus {
+export interface FleetHold {
   name: string;
   /** Tells this hold from earlier ones with its name. */
   id: string;
-  /** `paused` means that every matching task is sealed and nothing is in flight. */
-  state: FleetSummary['state'];
   selector: Selector;
   by?: string;
   reason?: string;
@@ -39,6 +37,11 @@ export interface FleetStatus {
   /** The id of the `fleetHold` workflow that looks after it. */
   workflow: string;
   release?: { at: string; by?: string; reason?: string; rate?: number };
+}
+
+export interface FleetStatus extends FleetHold {
+  /** `paused` means that every matching task is sealed and nothing is in flight. */
+  state: FleetSummary['state'];
   /** The tasks that it holds or has let go. */
   tasks: number;
   /** Of those, how many are still held and sealed, and how many were let go. */
@@ -52,7 +55,8 @@ export interface FleetStatus {
   inDoubt: string[];
 }
 
-export function aboutFleet({ name, id, selector, by, reason, closedAt, abortAt, workflow, release }: FleetRecord) {
+export function aboutFleet(fleet: FleetRecord): FleetHold {
+  const { name, id, selector, by, reason, closedAt, abortAt, workflow, release } = fleet;
   return {
     name,
     id,

@@ -1,9 +1,8 @@
 import { HoldpointError, Refusal } from '../../protocol/errors';
 import { fleetNameSchema } from '../../protocol/fleet';
 import { STORE_MEMO, TASK_WORKFLOW } from '../../protocol/names';
-import { latestFleet, type FleetRecord } from '../../store/fleets';
+import { latestFleet, newestTasks, type FleetRecord } from '../../store/fleets';
 import type { Db, Store } from '../../store/store';
-import { LIVE } from '../../store/tasks';
 import type { Link } from '../link';
 import { TaskWorkflow } from '../workflow';
 
@@ -32,13 +31,10 @@ function findStranger(link: Link, store: Store, filter = ''): Promise<string | u
 /** The store, unless the namespace's tasks use another: a freeze on the wrong store would stop nothing. */
 export async function fleetStore(link: Link): Promise<Store> {
   const store = await link.store();
-  const { served, live, any } = await store.read(async (db) => ({
+  const { served, live, done } = await store.read(async (db) => ({
     served: (await servedQueues(db)).length > 0,
-    // One status at a time, which the index answers without sorting.
-    live: (
-      await Promise.all(LIVE.map((status) => db.tasks.find({ status }, { by: 'created', descending: true, limit: 1 })))
-    ).flat(),
-    any: await db.tasks.find({ status: 'completed' }, { by: 'created', descending: true, limit: 1 }),
+    live: await newestTasks(db),
+    done: await newestTasks(db, ['completed']),
   }));
   if (served && live.length > 0) return store;
 
@@ -50,7 +46,7 @@ export async function fleetStore(link: Link): Promise<Store> {
   try {
     if (await isNamedBy(live)) return store;
     stranger = await findStranger(link, store, ` AND TaskQueue = ${JSON.stringify(link.taskQueue)}`);
-    if (!stranger && !served && !(await isNamedBy(any))) stranger = await findStranger(link, store);
+    if (!stranger && !served && !(await isNamedBy(done))) stranger = await findStranger(link, store);
   } catch (error) {
     // Temporal may be what the incident is about, and these tasks can be stopped without it.
     if (live.length > 0 && error instanceof HoldpointError && error.code === 'no-server') return store;

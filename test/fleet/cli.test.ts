@@ -1,0 +1,40 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { runEntry, spawnEntry } from '../support/processes';
+import { rig, scratchFolder } from '../support/rig';
+import { busyCrew, startMany } from './crew';
+
+test('a deploy script can rely on the exit codes of fleet pause and resume', async () => {
+  const { agent, busy, open } = busyCrew(2);
+  const { client, env, openStore } = await rig({ agents: [agent] });
+  const holdpoint = (...args: string[]) => runEntry('src/cli/main.ts', ['fleet', ...args], { env });
+  const [sound, damaged] = await startMany(client, agent, 2, 2, ['eu']);
+  await busy;
+
+  const [dry, none, misused] = await Promise.all([
+    holdpoint('pause', 'deploy', '--tag', 'eu', '--dry-run'),
+    holdpoint('pause', 'us', '--tag', 'us', '--no-wait'),
+    holdpoint('resume', 'deploy', '--rate', '0'),
+  ]);
+  expect(dry.stdout).toMatch(new RegExp(`${sound!.id} +sender +running +send-0\\n[^]*2 tasks would be held`));
+  expect(none).toMatchObject({ code: 0, stdout: expect.stringContaining('No task matches yet') });
+  expect(misused.code).toBe(2);
+  expect((await client.fleet.list()).map(({ name }) => name)).toEqual(['us']);
+
+  const pause = spawnEntry('src/cli/main.ts', ['fleet', 'pause', 'deploy', '--tag', 'eu', '--json'], { env });
+  await pause.waitForLine(new RegExp(`${sound!.id} +running send-0 \\(send\\)`));
+  open();
+  const paused = await pause.exited;
+  expect([paused.code, JSON.parse(paused.stdout)]).toMatchObject([0, { state: 'paused', sealed: 2, inFlight: 0 }]);
+
+  await (await openStore()).write({ gate: 'shared' }, (db) => db.checkpoints.delete({ task: damaged!.id }));
+  const path = join(scratchFolder(), 'reports', 'deploy');
+  const resumed = await holdpoint('resume', 'deploy', '--report', path);
+  expect(resumed).toMatchObject({ code: 3, stderr: expect.stringMatching(`checkpoint-missing.*${damaged!.id}`) });
+  expect(readFileSync(`${path}.md`, 'utf8')).toBe(resumed.stdout);
+  expect(await sound!.result()).toBe(2);
+
+  const [listed, report] = await Promise.all([holdpoint('status'), holdpoint('report', 'deploy', '--json')]);
+  expect(listed.stdout).toMatch(/deploy +released +tag eu +1 of 2 tasks resumed, 1 refused/);
+  expect(JSON.parse(report.stdout).tasks).toEqual(JSON.parse(readFileSync(`${path}.json`, 'utf8')).tasks);
+});
