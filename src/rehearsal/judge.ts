@@ -20,12 +20,16 @@ const IN_MEMORY =
 export class Judge {
   readonly warnings = new Set<string>();
   private readonly ignored: (path: string) => boolean;
+  private readonly excused: (path: string) => boolean;
   /** Paths that differ with no disturbance. They are reported once, and not blamed on every later run. */
   private readonly noise = new Set<string>();
   private keepsState = false;
 
   constructor(private readonly baseline: Run) {
-    this.ignored = pathMatcher(baseline.rehearsal.options.ignore);
+    const { ignore } = baseline.rehearsal.options;
+    this.ignored = pathMatcher(ignore);
+    // An id may differ between two runs, and never between a call and its retry, so `**.id` must not excuse that.
+    this.excused = pathMatcher(ignore.filter((pattern) => pattern.startsWith('retries')));
   }
 
   private compare(run: Run): Difference[] {
@@ -103,7 +107,7 @@ export class Judge {
       return failure('effect-repeated', `${blame}: the witness counted the retry as another effect. ${cure}`, found);
     // A provider that deduplicates gives its first answer again. That is all the evidence there is without a witness.
     const answers = diff(first?.result, second.result, pathOf('retries', [name])).filter(
-      ({ path }) => !this.ignored(path),
+      ({ path }) => !this.excused(path),
     );
     if (!real || answers.length === 0) return [];
     if (!run.outcome.witness)

@@ -118,6 +118,7 @@ export async function rehearse(given: RehearsalOptions): Promise<RehearsalReport
   const started = Date.now();
   const parsed = parseOptions(given);
   const options = { ...parsed, module: resolve(parsed.module) };
+  options.signal?.throwIfAborted();
   const workers = new Workers(options.env);
   let stage;
   try {

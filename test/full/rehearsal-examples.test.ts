@@ -1,0 +1,93 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join, sep } from 'node:path';
+import { rehearse, type RehearsalOptions } from 'holdpoint/testing';
+import { Client } from 'pg';
+import { BRIEF } from '../../examples/researcher/model';
+import { agentsIn, world } from '../rehearsal/world';
+import { freshDatabase } from '../support/postgres';
+import { projectRoot } from '../support/processes';
+import { onEnd, scratchFolder } from '../support/rig';
+import { startStripe } from '../support/stripe';
+
+jest.setTimeout(1_800_000);
+
+async function biller(RELEASE: string): Promise<RehearsalOptions> {
+  const ORDERS_URL = await freshDatabase();
+  const db = new Client(ORDERS_URL);
+  await db.connect();
+  onEnd(() => db.end());
+  await db.query(`
+    CREATE TABLE orders AS SELECT 1 AS shop, position, 1999 AS cents FROM generate_series(0, 1) position;
+    CREATE TABLE invoices (shop int, position int, dollars numeric, cents int, version int)`);
+  return {
+    module: agentsIn('biller'),
+    input: { shop: 1, orders: 2 },
+    env: { RELEASE, ORDERS_URL },
+    witness: async () => (await db.query('SELECT FROM invoices')).rows.length,
+  };
+}
+
+async function shopper(agent: string, input: unknown, ignore?: string[]): Promise<RehearsalOptions> {
+  return { ...(await world()).watched, module: agentsIn('shoppers'), agent, input, ignore };
+}
+
+const EXAMPLES: [file: string, prepare: () => Promise<RehearsalOptions>][] = [
+  ['quickstart.ts', async () => ({ module: join(projectRoot, 'examples/quickstart.ts'), input: { sku: 'tea' } })],
+  [
+    'restock.ts',
+    async () => ({
+      ...(await world()).watched,
+      module: agentsIn('restock'),
+      input: { sku: 'tea', notify: 'buyer@example.com' },
+      ignore: ['result.id', 'effects.tell.input.text'],
+    }),
+  ],
+  ['email.ts', () => shopper('email', { to: 'buyer@example.com', subject: 'Tea', text: 'It has come.' })],
+  ['incident/agent.ts', () => shopper('buyer', { sku: 'tea' }, ['result.id'])],
+  [
+    'cost-cap/agent.ts',
+    async () => {
+      const options = await shopper('fill-shelf', { sku: 'tea', cents: 12_00, wanted: 2 });
+      const SHELF = join(scratchFolder(), 'shelf');
+      return { ...options, env: { ...options.env, SHELF }, beforeRun: () => writeFileSync(SHELF, '') };
+    },
+  ],
+  [
+    'payment.ts',
+    async () => {
+      const stripe = await startStripe();
+      onEnd(stripe.stop);
+      return {
+        module: agentsIn('payment'),
+        input: { order: 'order-1', cents: 20_00, paymentMethod: 'pm_card_visa' },
+        env: { STRIPE_URL: stripe.url },
+        witness: () => stripe.paymentIntents().length,
+        ignore: ['result.id'],
+      };
+    },
+  ],
+  [
+    'researcher/agent.ts',
+    async () => ({
+      ...(await world({ prices: { tea: 12_00, coffee: 18_00, grinder: 90_00 } })).watched,
+      module: agentsIn('researcher'),
+      input: BRIEF,
+    }),
+  ],
+  ['deploy-window/agent.ts', () => biller('1')],
+  ['deploy-window/agent.ts', () => biller('2')],
+];
+
+test.each(EXAMPLES)('the agent of examples/%s passes its rehearsal', async (_file, prepare) => {
+  const report = await rehearse({ ...(await prepare()), runRealEffects: true });
+  expect(report).toMatchObject({ failures: [], warnings: [], passed: true });
+  expect(report.checks.map(({ name }) => name)).toContainEqual(expect.stringMatching(/^killed after/));
+});
+
+test('no example agent is left out', () => {
+  const folder = join(projectRoot, 'examples');
+  const files = readdirSync(folder, { recursive: true, encoding: 'utf8' })
+    .filter((file) => file.endsWith('.ts') && readFileSync(join(folder, file), 'utf8').includes('defineAgent('))
+    .map((file) => file.replaceAll(sep, '/'));
+  expect(new Set(files)).toEqual(new Set(EXAMPLES.map(([file]) => file)));
+});

@@ -1,0 +1,4 @@
+import { paymentAgent } from '../../../examples/payment';
+import { stripeClient } from '../../support/stripe';
+
+export const payment = paymentAgent(stripeClient(process.env.STRIPE_URL ?? ''));
