@@ -5,7 +5,7 @@ import { MISHAPS, type Dice, type Mishap, type Tally } from './faults';
 import { TIMES, type ChargeRequest } from './terms';
 
 /** The chance that each of a purchase's first few requests meets a mishap. The later ones are spared, so that it ends. */
-const MISHAP = { chance: 0.35, requests: 3 };
+const MISHAP = { chance: 0.4, requests: 3 };
 
 export interface Provider {
   gateway: string;

@@ -9,7 +9,7 @@ import { TIMES, type Mode, type Subject } from './terms';
 
 /** With this many tasks unfinished, a round waits. It keeps the load within what a small machine can serve. */
 const CROWD = 12;
-/** A run ends, and its unfinished tasks count as stuck, when it has waited this long for one thing. */
+/** A run ends, and its unfinished tasks count as stuck, when it has waited this long and none has finished. */
 const PATIENCE = 120_000;
 
 export interface Script {
@@ -100,22 +100,25 @@ async function perform(
   });
 
   async function waitFor(condition: () => boolean, nowAndThen?: () => Promise<void>): Promise<boolean> {
-    const giveUp = Date.now() + PATIENCE;
+    let [giveUp, finished] = [Date.now() + PATIENCE, tasks.results.size];
     for (let tick = 1; !condition(); tick++) {
       stop.throwIfAborted();
+      // A slow machine is waited for, unless it is being fed tasks, which could go on for ever.
+      if (!nowAndThen && tasks.results.size > finished)
+        [giveUp, finished] = [Date.now() + PATIENCE, tasks.results.size];
       if (Date.now() > giveUp) return false;
       await (tick % 30 === 0 && nowAndThen ? nowAndThen() : sleep(50));
     }
     return true;
   }
 
-  /** Gives the number of steps that the blow caught, or with no trap 1. A miss gives 0. */
-  async function deal(blow: Blow, round: number): Promise<number> {
+  /** Gives the number of steps that the blow caught, or with no trap 1. A miss gives 0, and a standstill nothing. */
+  async function deal(blow: Blow, round: number): Promise<number | undefined> {
     const addTasks = () => Promise.all(Array.from({ length: tasksPerRound }, () => tasks.add()));
     if (typeof blow === 'string') {
       const before = provider.requests();
       await addTasks();
-      if (!(await waitFor(() => provider.requests() > before))) return 0;
+      if (!(await waitFor(() => provider.requests() > before))) return undefined;
       await (blow === 'server restart' ? stage.restartServer() : stage.interruptStore());
       return 1;
     }
@@ -125,15 +128,16 @@ async function perform(
     void pool.strike(blow, dice('victim', round), freeze, () => (sprung = true)).then((caught) => (steps = caught));
     await addTasks();
     const feed = () => (tasks.unfinished.length < 2 * CROWD ? tasks.add() : sleep(50));
-    return (await waitFor(() => sprung, feed)) && (await waitFor(() => steps >= 0)) ? steps : 0;
+    return (await waitFor(() => sprung, feed)) && (await waitFor(() => steps >= 0)) ? steps : undefined;
   }
 
   for (const [round, blow] of blows.entries()) {
     await pool.ready();
     if (!(await waitFor(() => tasks.unfinished.length < CROWD))) break;
     const steps = await deal(blow, round);
+    say(`${subject}: round ${round + 1} of ${blows.length}, ${nameOf(blow)}${steps ? '' : ' (missed)'}`);
+    if (steps === undefined) break;
     if (steps > 0) tally.add(nameOf(blow), typeof blow === 'string' ? undefined : steps);
-    say(`${subject}: round ${round + 1} of ${blows.length}, ${nameOf(blow)}${steps > 0 ? '' : ' (missed)'}`);
   }
   await waitFor(() => tasks.unfinished.length === 0);
   // A request that is still on its way could yet be a duplicate.

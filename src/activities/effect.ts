@@ -47,7 +47,7 @@ async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, re
   const n = claimed.claims;
   const contradicts = evidence.some((late) => late.claim === n && late.contradicts);
   const event = { type: 'evidence', step: name, key, claim: n, applied: report.applied } as const;
-  turn.audit(contradicts ? { ...event, ...{ contradicts } } : event);
+  turn.audit(contradicts ? { ...event, contradicts } : event);
   if (contradicts)
     turn.host.warn(`Claim ${n} on key ${key} succeeded after it was ruled out. Check the provider for a duplicate.`);
 }

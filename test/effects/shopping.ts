@@ -1,0 +1,43 @@
+import { startShop, type Shop } from '../../examples/services/shop';
+import { onEnd, rig, uniqueId, type RigOptions } from '../support/rig';
+import { buyerAgent, TEA, type Purchase } from './buyer';
+
+/** For tests that wait for a claim to settle. */
+export const BRIEF = { timeout: 1000, settle: 0 };
+
+export async function openShop(honourKeys = false) {
+  const shop = await startShop({ honourKeys });
+  onEnd(shop.stop);
+  return shop;
+}
+
+/** A shop, and a worker whose agent buys from it. */
+export async function shopping(
+  purchase: Purchase | ((shop: Shop) => Purchase) = {},
+  { honourKeys, ...options }: RigOptions & { honourKeys?: boolean } = {},
+) {
+  const shop = await openShop(honourKeys);
+  const buyer = buyerAgent(shop.url, typeof purchase === 'function' ? purchase(shop) : purchase);
+  const parts = await rig({ agents: [buyer], ...options });
+  let opening: ReturnType<typeof parts.openStore> | undefined;
+  const store = () => (opening ??= parts.openStore());
+  return {
+    ...parts,
+    shop,
+    buyer,
+    start: (input = TEA) => parts.client.start(buyer, { id: uniqueId(), input }),
+    attempts: () => shop.calls().filter(({ kind }) => kind === 'charge'),
+    lookups: () => shop.calls().filter(({ kind }) => kind === 'lookup'),
+    trail: async (task: string) => (await store()).read((db) => db.audit.find({ task })),
+    ledger: async () => (await store()).read((db) => db.effects.find()),
+  };
+}
+
+/** For what the store learns with no change to the checkpoint. */
+export async function eventually<T>(read: () => Promise<T | undefined | false>): Promise<T> {
+  for (;;) {
+    const found = await read();
+    if (found) return found;
+    await new Promise((resolve) => setTimeout(resolve, 30));
+  }
+}
