@@ -20,6 +20,7 @@ import { iso, type Duration } from '../protocol/time';
 import type { BudgetRecord } from '../store/records';
 import type { Db } from '../store/store';
 import { LIVE } from '../store/tasks';
+import { fleetStore } from './fleet/store';
 import type { Link } from './link';
 
 const WAKES_AT_ONCE = 50;
@@ -123,7 +124,7 @@ export function budgetClient(link: Link): BudgetClient {
   /** Makes a change with the gate closed, so that no admit can miss it, and then has the held tasks look at it. */
   async function change<T>(name: string, work: (db: Db, old: BudgetRecord | undefined) => T) {
     parse(nameSchema, name, 'name', invalid);
-    const store = await link.store();
+    const store = await fleetStore(link);
     const locks = { gate: 'exclusive', name: `budget:${name}` } as const;
     const value = await store.write(locks, async (db) => work(db, await db.budgets.get(name)));
     const held = (await store.read(heldTasks))(name);

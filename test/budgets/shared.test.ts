@@ -37,7 +37,7 @@ test.each(STORES)('tasks on two workers cannot overshoot a shared cap, and page 
   await client.budgets.set('daily', { limits: { cents: 1000_00 } });
   expect(await Promise.all(tasks.map((task) => task.result()))).toEqual(Array(10).fill(1));
   expect(takings(shop)).toBe(300_00);
-  await ear.heard('lifted');
+  await Promise.all([ear.heard('lifted'), ear.heard('budget-warning')]);
   expect(ear.of('held')).toHaveLength(1);
   expect(ear.of('budget-warning')).toMatchObject([{ scope: 'fleet', name: 'daily' }]);
 });
@@ -60,11 +60,14 @@ test('a held task goes on by itself when the period ends', async () => {
   await (await start(100)).result();
   const task = await start(100);
   await heldFor(task, 'budget');
-  const { until: end } = await client.budgets.set('hourly', { start: new Date(Date.now() + 1000) });
+  expect(await client.budgets.set('hourly', { start: '2020-01-01', period: '3650d' })).toMatchObject({
+    from: expect.stringMatching(/T00:00:00.000Z$/),
+    spent: { micros: 1_000_000 },
+  });
+  const { until: end } = await client.budgets.set('hourly', { period: '2s' });
   expect(await task.result()).toBe(1);
   expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(end));
   expect(takings(shop)).toBe(200);
-  expect(await client.budgets.list()).toMatchObject([{ from: end, spent: { micros: 1_000_000 } }]);
 });
 
 test("one task's refund wakes another that waits for the room", async () => {
@@ -114,8 +117,7 @@ test('a task that was never woken looks again within a quarter of an hour, or as
 });
 
 test('a budget that makes no sense is refused, and changes nothing', async () => {
-  const { client, openStore } = await rig();
-  await openStore();
+  const { client } = await market();
   const good = { limits: { cents: 1 }, period: '1d' };
   for (const [options, problem] of [
     [{ limits: { cents: 1 } }, /needs a period/],
@@ -129,6 +131,23 @@ test('a budget that makes no sense is refused, and changes nothing', async () =>
     await expect(client.budgets.set('daily', options as never)).rejects.toThrow(problem);
   }
   expect(await client.budgets.list()).toEqual([]);
+});
+
+test('a cap is refused on a store that the tasks do not use, where it would stop nothing', async () => {
+  const { client, config, temporal, start } = await market();
+  const cap = { limits: { cents: 0 }, period: '1d' } as const;
+  await client.budgets.set('daily', cap);
+  const task = await start(1);
+  await heldFor(task, 'budget');
+  const query = `WorkflowId = '${task.id}'`;
+  const isListed = async () => {
+    for await (const { memo } of temporal.workflow.list({ query })) return memo?.holdpointStore !== undefined;
+  };
+  while (!(await isListed())) await sleep(30);
+
+  const elsewhere = await rig({ taskQueue: config.taskQueue });
+  await elsewhere.openStore();
+  await expect(elsewhere.client.budgets.set('daily', cap)).rejects.toMatchObject({ code: 'wrong-store' });
 });
 
 test('`holdpoint budget` raises, shows and removes limits', async () => {
