@@ -1,8 +1,11 @@
 // The Temporal UI renders summaries and details as Markdown, with links and some HTML. Escaping depends on knowing every
 // extension that its renderer has. Inside code nothing is rendered, so others' text goes there, with no way to close it.
 
-/** What could end a code span or its line, and what hides or reorders text. Joiners stay, since scripts need them. */
-const UNSAFE = /(?![\u200c\u200d])[`\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
+/**
+ * What could end a code span or its line, what hides or reorders text, and placeholders such as `{workflowId}`, which the
+ * UI fills in even inside code. Joiners stay, since scripts need them.
+ */
+const UNSAFE = /(?![\u200c\u200d])[`\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]|\{(?=\w+\})/gu;
 
 function escaped(text: string): string {
   const unit = (half: string) => `\\u${half.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -26,7 +29,7 @@ export function staticMetadata(agent: string): { staticSummary: string; staticDe
   return {
     staticSummary: `A holdpoint task of agent ${codeSpan(agent, 80)}`,
     staticDetails:
-      'Current Details has its status, its holds and how to lift them. It needs a running worker; ' +
-      '`holdpoint status` does not, and neither does the `pause` signal.',
+      '**Current Details** has its status, each hold and how to lift it. If that is empty, no worker is running: ' +
+      '`holdpoint status` still works, and signals are kept until one is back.',
   };
 }

@@ -81,12 +81,14 @@ function failure(hold: HoldOf<'failure'>, step: PendingStep | undefined): Paragr
 }
 
 function budget({ scope, name, limit, max, used, need, until }: HoldOf<'budget'>, task: string): Paragraphs {
+  const unit = limit === 'micros' ? 'cents' : limit;
   if (scope === 'fleet') {
     const wait = until ? `, or wait until ${time(until)}` : '';
-    return [`To go on, raise the shared budget ${codeSpan(name)} with \`holdpoint budget\`${wait}.`];
+    const command = `holdpoint budget --shared ${name} --${unit} N`;
+    return [`To go on, raise the shared budget with ${codeSpan(command, PROSE)}${wait}.`];
   }
   const raised = Math.max(2 * max, used + need + 1);
-  const limits = limit === 'micros' ? { cents: Math.ceil(raised / 10_000) } : { [limit]: raised };
+  const limits = { [unit]: unit === 'cents' ? Math.ceil(raised / 10_000) : raised };
   const purpose = `To raise the limit${name === task ? '' : `, go to task ${codeSpan(name)} and`}`;
   return [send(purpose, 'budget', { ...limits, by: YOU }), 'The number is the new total, and only a suggestion.'];
 }
@@ -122,7 +124,7 @@ function remedyOf(hold: Hold, head: Head, step: PendingStep | undefined): Paragr
     case 'operator':
       return operator(hold, head);
     case 'fleet':
-      return [`To go on, release the whole fleet: \`holdpoint fleet resume\` ${codeSpan(hold.name)}.`];
+      return [`To go on, release the whole fleet: ${codeSpan(`holdpoint fleet resume ${hold.name}`, PROSE)}.`];
     case 'budget':
       return budget(hold, head.task);
     case 'approval':

@@ -1,5 +1,5 @@
 import type { AuditEntry, AuditEvent } from '../../protocol/audit';
-import type { Limits, Spend } from '../../protocol/budget';
+import { describeLimits, formatAmount, meterName, type Spend } from '../../protocol/budget';
 import type { Hold } from '../../protocol/checkpoint';
 import { diff } from '../../protocol/diff';
 import { messageOf } from '../../protocol/errors';
@@ -16,17 +16,19 @@ function list(items: string[]): string {
   return items.slice(0, LISTED).join(', ') + more;
 }
 
-function changes(from: unknown, to: unknown, root?: string): string {
-  return list(diff(from, to, root).map(({ path, before, after }) => `${path} ${valueOf(before)} → ${valueOf(after)}`));
-}
-
-function inCents({ micros, ...rest }: Limits): object {
-  return { cents: micros === undefined ? undefined : micros / 10_000, ...rest };
+function edits({ from, to }: Event<'edited'>): string {
+  return list(
+    diff(from, to, 'input').map(({ path, before, after }) => `${path} ${valueOf(before)} → ${valueOf(after)}`),
+  );
 }
 
 /** What an attempt cost, in words. Empty if it cost nothing. */
 export function describeCost({ micros, tokens, time }: Partial<Spend> = {}): string {
-  const parts = [micros && `${micros / 10_000} cents`, tokens && `${tokens} tokens`, time && `${time} ms`];
+  const parts = [
+    micros && `money ${formatAmount('micros', micros)}`,
+    tokens && `${formatAmount('tokens', tokens)} tokens`,
+    time && formatAmount('time', time),
+  ];
   return parts.filter(Boolean).join(', ');
 }
 
@@ -42,7 +44,7 @@ export function describeHold(hold: Hold): string {
     case 'fleet':
       return `fleet hold ${hold.name}`;
     case 'budget':
-      return `budget hold on the ${hold.limit === 'micros' ? 'money' : hold.limit} limit of ${hold.name}`;
+      return `budget hold on the ${meterName(hold.limit)} limit of ${hold.name}`;
     case 'approval':
     case 'in-doubt':
     case 'failure':
@@ -109,13 +111,13 @@ export function describeEntry(entry: AuditEntry): string {
     case 'rejected':
       return `${entry.type === 'approved' ? 'Approved' : 'Rejected'} step ${entry.step} (${entry.request})${because(entry.reason)}`;
     case 'edited':
-      return `Edited step ${entry.step}: ${changes(entry.from, entry.to, 'input')}`;
+      return `Edited step ${entry.step}: ${edits(entry)}`;
     case 'escalated':
       return `Escalated step ${entry.step} (${entry.request}) to ${list(entry.to)}`;
     case 'resolved':
       return `Resolved step ${entry.step} as ${entry.applied ? 'applied' : 'not applied'}${because(entry.reason)}`;
     case 'budget':
-      return `Changed the budget (${changes(inCents(entry.from), inCents(entry.to))})${because(entry.reason)}`;
+      return `Changed the limits from (${describeLimits(entry.from)}) to (${describeLimits(entry.to)})${because(entry.reason)}`;
     case 'message':
       return 'Queued a message for the agent';
     case 'cancelled':

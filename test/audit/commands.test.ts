@@ -1,0 +1,59 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { freePort } from '../../src/dev-server/ports';
+import { runEntry } from '../support/processes';
+import { heldFor, scratchFolder } from '../support/rig';
+import { ordering } from './setting';
+
+test('audit, checkpoints, replay and prune work from the store, with no Temporal server', async () => {
+  const { start, finish, env, records, tamper } = await ordering();
+  const [held, { task: done }] = await Promise.all([start(500_00), finish()]);
+  await heldFor(held, 'failure');
+  await held.pause({ by: 'operator', reason: 'two\nlines' });
+  const offline = { ...env, TEMPORAL_ADDRESS: `127.0.0.1:${await freePort()}` };
+  const holdpoint = (...args: string[]) => runEntry('src/cli/main.ts', args, { env: offline });
+  const copy = join(scratchFolder(), 'copy.json');
+  writeFileSync(copy, JSON.stringify(await records.checkpoint(held.id, 1)));
+  const trail = await records.trail(held.id);
+
+  const [timeline, lines, intact, list, diff, replay, dryRun, misuse] = await Promise.all([
+    holdpoint('audit', held.id),
+    holdpoint('audit', held.id, '--json'),
+    holdpoint('audit', held.id, '--verify', '--checkpoint', copy),
+    holdpoint('checkpoints', held.id),
+    holdpoint('checkpoints', held.id, '--diff', '1..2'),
+    holdpoint('replay', held.id, 'test/audit/orders.ts'),
+    holdpoint('prune', '--older-than', '0s', '--dry-run'),
+    holdpoint('prune'),
+  ]);
+  if (process.env.SHOW)
+    process.stderr.write(
+      [timeline, intact, list, diff, replay, dryRun, misuse].map((x) => x.stdout + x.stderr).join('\n'),
+    );
+  expect(timeline.stdout.trim().split('\n')).toHaveLength(trail.length + 1);
+  expect(timeline.stdout).toMatch(/declared: operator +Placed the operator hold: two\\nlines/);
+  expect(timeline.stdout + replay.stdout).not.toContain('\u001b');
+  expect(
+    lines.stdout
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line) as unknown),
+  ).toEqual(trail);
+  expect(intact).toMatchObject({ code: 0, stdout: expect.stringContaining('is intact') as string });
+  expect(list.stdout).toMatch(/^2 .* paused +failure, operator +buy /m);
+  expect(diff.stdout).toMatch(/^\+ holds.*"by":"operator"/);
+  expect(replay.stdout).toMatch(/^ +2 .* failed +7 tokens.* Too dear/m);
+  expect(replay.stdout).toContain('~ input.cents: 50000 → 10000');
+  expect(dryRun.stdout).toMatch(new RegExp(`^${done.id} .*\nWould prune 1 task`, 'm'));
+  expect(misuse.code).toBe(2);
+
+  await tamper((db) => db.audit.delete({ task: held.id, n: 3 }));
+  const [broken, pruned] = await Promise.all([
+    holdpoint('audit', held.id, '--verify'),
+    holdpoint('prune', '--older-than', '0s', '--by', 'operator'),
+  ]);
+  expect(broken).toMatchObject({ code: 1, stdout: expect.stringContaining('removed: Entry 3 is missing.') as string });
+  expect(pruned.code).toBe(0);
+  expect(await records.trail(done.id)).toMatchObject([{ type: 'pruned', by: 'operator' }]);
+  await held.cancel();
+});
