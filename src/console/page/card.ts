@@ -41,7 +41,7 @@ function termsOf({ policy, given, escalated }: Approval, expiresAt?: string): Ch
   ];
 }
 
-function detailsOf({ hold, step }: { hold: Hold; step?: PendingStep }): Child {
+function detailsOf({ task, hold, step }: { task: string; hold: Hold; step?: PendingStep }): Child {
   switch (hold.kind) {
     case 'approval':
       return facts(
@@ -53,7 +53,7 @@ function detailsOf({ hold, step }: { hold: Hold; step?: PendingStep }): Child {
     case 'budget':
       return facts(
         hold.scope === 'task'
-          ? ['The budget of task ', taskLink(hold.name)]
+          ? hold.name !== task && ['It is the budget of parent task ', taskLink(hold.name)]
           : 'Raising it frees every task that shares it',
         hold.until && ['Its period ends ', when(hold.until)],
       );
@@ -87,7 +87,7 @@ function endingOf(hold: Hold, { trail }: TaskView): Child {
 
 /**
  * A card is one request for good. When that is decided or replaced, the card says so and keeps its place and its
- * height, so that a click meant for it can never land on another call.
+ * height, so that no other call slides under the pointer.
  */
 export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Context): Card {
   let view = first;
@@ -149,7 +149,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
       if (closed) return;
       view = latest;
       const current = view.checkpoint.holds.find((one) => !one.task && holdId(one) === holdId(hold));
-      if (current) return showDetails({ hold: current, step: stepNow() });
+      if (current) return showDetails({ task, hold: current, step: stepNow() });
       closed = true;
       element.style.minHeight = `${element.offsetHeight}px`;
       element.classList.add('closed');

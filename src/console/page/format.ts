@@ -28,18 +28,18 @@ export function span(millis: number): string {
   const units = { d: 86_400_000, h: 3_600_000, min: 60_000 };
   for (const [unit, size] of Object.entries(units))
     if (millis >= size * (unit === 'min' ? 1 : 2)) return `${Math.floor(millis / size)} ${unit}`;
-  return millis < 1000 ? `${Math.round(millis)} ms` : `${Math.floor(millis / 1000)} s`;
+  return millis < 1000 ? `${Math.round(millis)} ms` : `${Math.floor(millis / 100) / 10} s`;
 }
 
 /** holdpoint does not know the currency, so money has no sign. */
 export function amount(limit: Limit, n: number): string {
   if (limit === 'micros') return (n / 1e6).toLocaleString('en', { minimumFractionDigits: 2, maximumFractionDigits: 6 });
-  return limit === 'time' ? span(n) : count(n);
+  return limit === 'time' ? `${count(n / 1000)} s` : count(n);
 }
 
 function relative(at: string): string {
   const ahead = Date.parse(at) - Date.now();
-  if (ahead >= 1000) return `in ${span(ahead)}`;
+  if (ahead > 0) return `in ${span(Math.ceil(ahead / 1000) * 1000)}`;
   return ahead > -60_000 ? 'just now' : `${span(-ahead)} ago`;
 }
 

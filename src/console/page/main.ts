@@ -53,7 +53,8 @@ function problemState(code: string, message: string): HTMLElement {
     'sign-in-required': 'Sign in first',
     'unknown-task': 'No such task',
   };
-  const state = emptyState(headings[code] ?? 'This could not be loaded', message);
+  const text = message.split('`').map((part, n) => (n % 2 ? h('code', {}, part) : part));
+  const state = emptyState(headings[code] ?? 'This could not be loaded', text);
   state.classList.add('problem');
   state.setAttribute('role', 'alert');
   state.append(code === 'token-required' ? tokenForm() : button('Try again', () => location.reload()));

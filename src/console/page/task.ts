@@ -93,10 +93,19 @@ function steering(task: string, { refresh }: Context) {
     update(latest: Checkpoint) {
       checkpoint = latest;
       toggle.hidden = hasEnded(checkpoint.status);
-      toggle.textContent = paused() ? 'Resume' : 'Pause';
+      toggle.textContent = paused() ? 'Resume' : checkpoint.status === 'paused' ? 'Keep paused' : 'Pause';
       toggle.className = paused() ? 'primary' : '';
     },
   };
+}
+
+/** For a moment, a card that has just appeared or moved takes no clicks: they were aimed at something else. */
+function guardingMoves(cards: Element, change: () => void): void {
+  const places = () => new Map([...cards.children].map((card) => [card, card.getBoundingClientRect().bottom]));
+  const before = places();
+  change();
+  for (const [card, place] of places())
+    if (before.get(card) !== place) card.animate({ pointerEvents: ['none', 'none'] }, 500);
 }
 
 export function taskScreen(id: string, context: Context): Screen {
@@ -171,7 +180,7 @@ export function taskScreen(id: string, context: Context): Screen {
     ),
     async load() {
       const view = await read({ id, entries: String(entries) });
-      if (view) show(view);
+      if (view) guardingMoves(requests, () => show(view));
     },
   };
 }
