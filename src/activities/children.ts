@@ -1,6 +1,6 @@
 import type { Agent } from '../agent/agent';
 import type { Hold, PendingStep } from '../protocol/checkpoint';
-import { blocksTask, hasEnded } from '../protocol/status';
+import { blocksTask, hasEnded, requestOf } from '../protocol/status';
 import { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
 import { childId, shownHolds } from '../store/tasks';
@@ -8,12 +8,21 @@ import { begin, newTask } from './create';
 import { complete, end, giveUp, holdFailure } from './outcomes';
 import { Turn } from './turn';
 
+/** Each level lengthens the workflow id, and Temporal would refuse for ever to start one that is over 1,000 bytes. */
+const GENERATIONS = 16;
+
 /** Holds that a task has only because of a parent or a fleet. They are not news to the parent. */
 const isInherited = (hold: Hold) => hold.kind === 'fleet' || (hold.kind === 'operator' && hold.from !== undefined);
 
 /** Creates the child in the parent's transaction, so that there is never a moment at which a hold could miss it. */
 export function startChild(turn: Turn, step: PendingStep, agent: Agent): void {
   const { host, db, task, head } = turn;
+  if (task.ancestors.length >= GENERATIONS)
+    return giveUp(
+      turn,
+      step,
+      `Child tasks nest at most ${GENERATIONS} levels deep. Call ${agent.name} from higher up.`,
+    );
   const id = childId(head.task, step.name);
   const start = { agent: agent.name, input: step.input, by: head.by, tags: head.tags };
   const child = newTask(id, host.taskQueue, start, agent, turn.now);
@@ -46,21 +55,35 @@ export function followParents(turn: Turn): void {
 }
 
 async function collect(turn: Turn, step: PendingStep, child: TaskRecord): Promise<void> {
-  const { task, status, error = '' } = child.head;
+  const { task, status, pending, error = '' } = child.head;
   if (status === 'completed') {
     const log = await Log.read(turn.db, task, child);
     if (log.damaged) holdFailure(turn, step, `The result of child task ${task} cannot be read from the store.`);
     else complete(turn, step, { outcome: 'done', result: log.inventory.result ?? null });
-  } else if (status === 'failed') {
+  } else if (status === 'failed' && !pending.some((left) => left.doubt ?? left.child)) {
     giveUp(turn, step, `Child task ${task} failed: ${error}`);
   } else if (!turn.task.ending) {
     // It may have stopped half way, or in doubt, so a person decides whether the plan may go on without it.
+    const how = status === 'failed' ? 'failed with a step whose outcome is unknown' : 'was cancelled';
     holdFailure(
       turn,
       step,
-      `Child task ${task} was cancelled. Check what it did, then reject this request to go on without it.`,
+      `Child task ${task} ${how}. Check what it did, then reject this request to go on without it.`,
     );
   }
+}
+
+/** A request stops showing once its child runs again, and an answer that comes then must still find the child. */
+function rememberAsker({ db, head }: Turn, hold: Hold): void {
+  const request = requestOf(hold);
+  if (request === undefined) return;
+  const verdict = { id: request, command: 'none', message: '', at: hold.since, request, to: hold.task };
+  db.verdicts.put({ task: head.task, id: request, verdict: { ...verdict, outcome: 'forwarded' } });
+}
+
+/** The descendant whose request this task shows, or once did. */
+export async function askerOf({ db, head }: Turn, request: string): Promise<string | undefined> {
+  return /^req-\w+$/.test(request) ? (await db.verdicts.get(head.task, request))?.verdict.to : undefined;
 }
 
 /** Completes the steps whose children have ended, and shows the holds of those that are paused. Returns the rest. */
@@ -79,6 +102,7 @@ export async function followChildren(turn: Turn): Promise<TaskRecord[]> {
   // Kept in place when nothing differs, or a paused parent would seal again for the order alone.
   if (JSON.stringify(shown) !== JSON.stringify(turn.head.holds.filter((hold) => hold.task))) {
     turn.head.holds = [...turn.head.holds.filter((hold) => !hold.task), ...shown];
+    for (const hold of shown) rememberAsker(turn, hold);
   }
   return live;
 }
