@@ -1,5 +1,6 @@
 import type { Agent } from '../agent/agent';
 import { migrate } from '../agent/migrate';
+import type { PendingStep } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import { split } from '../protocol/seal';
@@ -14,6 +15,8 @@ type Finding =
   | { task: string; outcome: 'fits' | 'migrates'; askedAgain: string[] }
   | { task: string; outcome: 'refused'; code: string; problem: string };
 
+const callOf = (step?: PendingStep) => digest([step?.tool, step?.input]);
+
 /** Makes the checks and runs the migrations that a worker would, on a copy. Gives nothing if the task has since ended. */
 async function tryTask(store: Store, agents: Map<string, Agent>, task: string): Promise<Finding | undefined> {
   try {
@@ -26,9 +29,7 @@ async function tryTask(store: Store, agents: Map<string, Agent>, task: string): 
     const agent = agents.get(head.agent.name);
     if (!agent) throw new Refusal('agent-incompatible', `the module does not export agent ${head.agent.name}.`);
     const { pending } = migrate(agent, store.namespace, head, inventory);
-    const askedAgain = pending.filter(
-      ({ approval, input }, n) => approval && digest(input) !== digest(head.pending[n]?.input),
-    );
+    const askedAgain = pending.filter((step, n) => step.approval && callOf(step) !== callOf(head.pending[n]));
     const outcome = agent.version > head.agent.version ? 'migrates' : 'fits';
     return { task, outcome, askedAgain: askedAgain.map(({ name }) => name) };
   } catch (error) {
@@ -49,7 +50,7 @@ function describe(findings: Finding[], taskQueue: string): string {
         : `This code can resume the ${tasks}${migrating > 0 ? `, and would migrate ${migrating}` : ''}.`;
   const warnings = findings.flatMap((finding) =>
     (finding.outcome === 'refused' ? [] : finding.askedAgain).map(
-      (step) => safe`Step ${step} of task ${finding.task} would get a new input, and so need a new approval.`,
+      (step) => safe`Step ${step} of task ${finding.task} would be changed, and so need a new approval.`,
     ),
   );
   const problems = refused.map(({ task, code, problem }) => indent(safe`${task} (${code}): ${problem}`));

@@ -29,7 +29,9 @@ function syntaxProblem(text: string): string | undefined {
     JSON.parse(text);
     return undefined;
   } catch (error) {
-    const problem = messageOf(error, 200).replace(/ \(line .*/, '');
+    const problem = messageOf(error, 200)
+      .replace(/\s+/g, ' ')
+      .replace(/ \(line .*| is not valid JSON$/, '');
     return problem.replace(/at position (\d+)/, (_, at: string) => {
       const lines = text.slice(0, Number(at)).split(/\r\n?|\n/);
       return `at line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;

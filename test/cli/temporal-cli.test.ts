@@ -43,7 +43,7 @@ test("a task is steered with Temporal's own command line, by hand-typed JSON and
   await holds('approval', 'operator');
   const held = await query();
   expect(held.holds).toContainEqual(expect.objectContaining({ by: 'operator', reason: 'audit' }));
-  await signal('resume', `{"by": "operator", "checkpoint": ${JSON.stringify(held)}}`);
+  await signal('resume', `{"by": "operator", "checkpoint": ${JSON.stringify(held.seal)}}`);
   await holds('approval');
 
   await signal('approve');
