@@ -37,7 +37,9 @@ async function decide(run: Run, owner: Checkpoint, hold: HoldOf<'approval'>): Pr
 async function resolve(run: Run, owner: Checkpoint, hold: HoldOf<'in-doubt'>): Promise<boolean> {
   const calls = run.callsOf('effect', { task: owner.task, step: hold.step });
   const result = calls.find(({ returned }) => returned)?.result;
-  if (calls.length > 0 && result === undefined) return false;
+  // A call that threw, or is still running, is as much in doubt to the rehearsal as to the task.
+  const neverMade = run.disturbance.before && run.held?.task === owner.task && run.held.step === hold.step;
+  if (result === undefined && !(neverMade && calls.length === 0)) return false;
   if (result === undefined) await sleep(Math.max(Date.parse(hold.settlesAt) - Date.now(), 0) + 50);
   const answer = { by: 'rehearsal', authenticated: true, applied: result !== undefined, result };
   await run.client.task(owner.task).resolve(hold.request, answer);

@@ -40,7 +40,7 @@ export class Judge {
   }
 
   first(): Failure[] {
-    const { unfinished, outcome, rejected, calls, rehearsal } = this.baseline;
+    const { unfinished, outcome, rejected, calls } = this.baseline;
     if (unfinished !== undefined) return failure('unfinished', unfinished);
     // Failing the same way every time would otherwise pass.
     if (outcome.status !== 'completed' && !rejected)
@@ -50,7 +50,7 @@ export class Judge {
     if (outcome.witness && !counted && calls.some(({ kind }) => kind === 'effect')) {
       this.warnings.add('Effects ran, and the witness counted none of them. Check that it looks where they land.');
     }
-    for (const { kind, agent, tool, writes } of rehearsal.options.witness ? [] : calls) {
+    for (const { kind, agent, tool, writes } of calls) {
       if (kind === 'effect' || kind === 'lookup' || writes.length === 0) continue;
       const who = tool === undefined ? `The plan of ${agent}` : `The plain tool ${tool}`;
       this.warnings.add(`${who} sent ${writes.join(', ')}. If that changes anything, it belongs in an effect().`);

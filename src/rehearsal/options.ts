@@ -82,7 +82,7 @@ export interface RehearsalOptions extends RehearsalScript {
   staging?: Staging;
   /** Where to write the report, as this path with `.md` and with `.json`. */
   report?: string;
-  /** Hears of each check when it ends, and how many runs are done. `runs` is unknown until the first has ended. */
+  /** Hears of each check when it ends, and of how many of the runs are done. */
   onProgress?: (check: Check, progress: { run: number; runs: number }) => void;
   signal?: AbortSignal;
 }

@@ -1,12 +1,13 @@
 import { randomInt } from 'node:crypto';
-import { resolve } from 'node:path';
+import { mkdir } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
 import { count } from '../cli/text';
 import { HoldpointError, messageOf } from '../protocol/errors';
 import { iso } from '../protocol/time';
 import { castEffects } from './effects';
 import { Judge } from './judge';
 import { parseOptions, type Options, type RehearsalOptions } from './options';
-import { writeReport, type Check, type Failure, type RehearsalReport } from './report';
+import { reportFiles, writeReport, type Check, type Failure, type RehearsalReport } from './report';
 import { Run, type Rehearsal } from './run';
 import { scenariosFor, type Scenario } from './scenarios';
 import { openStage } from './stage';
@@ -124,6 +125,8 @@ export async function rehearse(given: RehearsalOptions): Promise<RehearsalReport
   try {
     const described = await describe(workers, options);
     const effects = castEffects(described.effects, options);
+    // Now, so that a path that cannot be made does not cost the whole rehearsal.
+    if (options.report !== undefined) await mkdir(dirname(reportFiles(options.report).json), { recursive: true });
     stage = await openStage(options.staging);
     const rehearsal = { options, agent: described.agent, effects, stage, workers, recording: new Map<string, never>() };
     const report = await perform(rehearsal, started);

@@ -1,5 +1,4 @@
-import { mkdir, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { writeFile } from 'node:fs/promises';
 import { count, indent, line, table, visible } from '../cli/text';
 import type { Difference } from '../protocol/diff';
 import type { Json } from '../protocol/json';
@@ -140,6 +139,5 @@ export function reportFiles(path: string): { markdown: string; json: string } {
 
 export async function writeReport(report: RehearsalReport, path: string): Promise<void> {
   const { markdown, json } = reportFiles(path);
-  await mkdir(dirname(json), { recursive: true });
   await Promise.all([writeFile(markdown, markdownOf(report)), writeFile(json, `${JSON.stringify(report, null, 2)}\n`)]);
 }

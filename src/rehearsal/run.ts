@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { AttemptError, NotApplied } from '../agent/errors';
 import { createClient, type HoldpointClient, type TaskHandle } from '../client';
-import { messageOf } from '../protocol/errors';
+import { messageOf, Refusal } from '../protocol/errors';
 import type { Json } from '../protocol/json';
 import { parseDefinition } from '../protocol/parse';
 import type { Adjustment, Call, EffectSummary, EndedCall, Handlers, RehearsalSide } from './channel';
@@ -115,7 +115,11 @@ export class Run {
     options.signal?.addEventListener('abort', abort);
     try {
       options.signal?.throwIfAborted();
-      this.unfinished = await Promise.race([this.drive(), this.stopped.promise]);
+      const driven = this.drive().catch((error: unknown) => {
+        if (error instanceof Refusal) return error.message;
+        throw error;
+      });
+      this.unfinished = await Promise.race([driven, this.stopped.promise]);
       options.signal?.throwIfAborted();
       if (this.unfinished === undefined) this.family = await this.readFamily();
     } finally {

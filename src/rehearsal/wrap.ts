@@ -32,8 +32,8 @@ function aboutDecision(decision: unknown): Pick<EndedCall, 'asks' | 'awaits'> {
 
 /** A wait that cannot be read is left for the core to refuse. */
 function cutWait(decision: Decision, longest: number): Decision {
-  if (!isObject(decision) || !('wait' in decision) || !isObject(decision.wait)) return decision;
-  const { for: period, until, message } = decision.wait;
+  const { wait } = Object(decision) as Partial<Extract<Decision, { wait: unknown }>>;
+  const { for: period, until, message } = wait ?? {};
   const lengths = [
     ...(period === undefined ? [] : [durationSchema.safeParse(period).data ?? NaN]),
     ...(until === undefined ? [] : [new Date(until).getTime() - Date.now()]),
@@ -82,7 +82,7 @@ export function wrapAgent(root: Agent, setup: Setup, ask: Remote<RehearsalSide>)
         ...code,
         timeout,
         run: (input, context) => shown(about('tool', context), () => code.run(input, context)),
-      };
+      } satisfies Tool;
     }
 
     const real = setup.realEffects.includes(tool);

@@ -8,7 +8,9 @@ const purchase = effect({
   key: ({ sku }) => sku,
   approval: { approvers: ['finance', 'security'], count: 2, notStarter: true, authenticated: true },
   edit: true,
-  recover: { lookup: async (_, { idempotencyKey }) => ({ applied: true, result: await shop.lookup(idempotencyKey) }) },
+  recover: {
+    lookup: async (_, { idempotencyKey }) => ({ applied: true, result: (await shop.lookup(idempotencyKey))! }),
+  },
   run: (order, { idempotencyKey }) => shop.buy(order, idempotencyKey),
 });
 
