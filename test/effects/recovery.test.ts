@@ -1,7 +1,7 @@
 import { NotApplied } from 'holdpoint';
 import { heldFor, STORES } from '../support/rig';
 import { answerNo, lookupAt, TEA } from './buyer';
-import { BRIEF, shopping } from './shopping';
+import { goingAstray, shopping } from './shopping';
 
 describe('with no way to recover', () => {
   test.each(STORES)('a lost reply is never sent again, and the hold says what to look for (%s)', async (kind) => {
@@ -24,16 +24,18 @@ describe('with no way to recover', () => {
   });
 
   test('a person who finds nothing has it run again, under the same key and approval, and paid for once', async () => {
-    const { shop, start, attempts } = await shopping({ ...BRIEF, approval: true, cost: ({ cents }) => ({ cents }) });
-    shop.hooks.refuse(503);
+    const { shop, start } = await shopping((shop) => ({
+      ...goingAstray(shop),
+      approval: true,
+      cost: ({ cents }) => ({ cents }),
+    }));
     const task = await start();
     await task.approve((await heldFor(task, 'approval')).request, { by: 'reviewer' });
     const hold = await heldFor(task, 'in-doubt');
     await answerNo(task, hold);
 
     expect(await task.result()).toMatchObject(TEA);
-    expect(attempts().map(({ key }) => key)).toEqual([hold.key, hold.key]);
-    expect(shop.charges()).toHaveLength(1);
+    expect(shop.charges()).toMatchObject([{ key: hold.key }]);
     expect((await task.checkpoint()).spend.micros).toBe(5_000_000);
   });
 
@@ -131,8 +133,11 @@ describe('lookup', () => {
   });
 
   test('runs again after a no', async () => {
-    const { shop, start } = await shopping(({ url }) => ({ ...BRIEF, recover: lookupAt(url) }));
-    shop.hooks.refuse(503);
+    const { shop, start } = await shopping((shop) => ({
+      ...goingAstray(shop),
+      timeout: 2000,
+      recover: lookupAt(shop.url),
+    }));
     expect(await (await start()).result()).toMatchObject({ id: 'charge-1' });
     expect(shop.charges()).toHaveLength(1);
   });

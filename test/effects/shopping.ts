@@ -3,7 +3,23 @@ import { onEnd, rig, uniqueId, type RigOptions } from '../support/rig';
 import { buyerAgent, TEA, type Purchase } from './buyer';
 
 /** For tests that wait for a claim to settle. */
-export const BRIEF = { timeout: 1000, settle: 0 };
+export const BRIEF = { timeout: 1000, settle: 0, retry: { attempts: 10, backoff: 0 } };
+
+/**
+ * The first request for each SKU goes astray, which the effect cannot know. The others ignore the brief timeout,
+ * so that on a slow machine their late results still finish the task.
+ */
+export function goingAstray(shop: Shop): Purchase {
+  const tried = new Set<string>();
+  return {
+    ...BRIEF,
+    run(order, { idempotencyKey }) {
+      if (tried.has(order.sku)) return shop.client.buy(order, idempotencyKey);
+      tried.add(order.sku);
+      throw new Error('The connection broke.');
+    },
+  };
+}
 
 export async function openShop(honourKeys = false) {
   const shop = await startShop({ honourKeys });
