@@ -2,6 +2,8 @@ import type { Agent } from '../agent/agent';
 import type { AuditEntry } from '../protocol/audit';
 import type { Checkpoint } from '../protocol/checkpoint';
 import type { Difference } from '../protocol/diff';
+import { HoldpointError } from '../protocol/errors';
+import { isObject } from '../protocol/json';
 import type { TaskRecord } from '../store/records';
 import type { Db } from '../store/store';
 import { requireTask } from '../store/tasks';
@@ -43,6 +45,14 @@ export interface RecordsClient {
   prune(options: PruneOptions): Promise<PruneReport>;
 }
 
+async function readTrail(db: Db, task: string, n?: { from: number; to: number }): Promise<AuditEntry[]> {
+  return (await db.audit.scan({ task, n })).map(({ key, doc }) => {
+    if (isObject(doc)) return doc;
+    const problem = `Entry ${key.n} of the audit trail of task ${task} cannot be read`;
+    throw new HoldpointError('store-damaged', `${problem}. \`holdpoint audit ${task} --verify\` finds all the damage.`);
+  });
+}
+
 export function recordsClient(link: Link): RecordsClient {
   async function read<T>(id: string, work: (db: Db, task: TaskRecord) => Promise<T>): Promise<T> {
     const store = await link.store();
@@ -54,7 +64,7 @@ export function recordsClient(link: Link): RecordsClient {
     trail: (id, { after = 0, last = Infinity } = {}) =>
       read(id, (db, { audit: { entries } }) => {
         const from = Math.max(after, entries - last) + 1;
-        return db.audit.find({ task: id, n: from > 1 ? { from, to: entries + 1 } : undefined });
+        return readTrail(db, id, from > 1 ? { from, to: entries + 1 } : undefined);
       }),
     verify: (id, options) => read(id, (db, task) => verifyTrail(db, task, options?.checkpoint)),
     checkpoints: (id) => read(id, listCheckpoints),
@@ -67,7 +77,7 @@ export function recordsClient(link: Link): RecordsClient {
       read(id, async (db, task) => {
         const saved = await readCheckpoint(db, task, sequence);
         const { entries } = sequence === undefined ? task.audit : saved.audit;
-        return postmortemOf(saved, await db.audit.find({ task: id, n: { from: 1, to: entries + 1 } }));
+        return postmortemOf(saved, await readTrail(db, id, { from: 1, to: entries + 1 }));
       }),
     replay: async (id, agent, options = {}) =>
       replayOn(await checkpoint(id, options.sequence), link.namespace, agent, options),

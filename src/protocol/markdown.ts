@@ -2,10 +2,13 @@
 // extension that its renderer has. Inside code nothing is rendered, so others' text goes there, with no way to close it.
 
 /**
- * What could end a code span or its line, what hides or reorders text, and placeholders such as `{workflowId}`, which the
- * UI fills in even inside code. Joiners stay, since scripts need them.
+ * What could end a code span or its line, what hides or reorders text, and two things that the UI reads even inside code:
+ * a placeholder such as `{workflowId}`, and `{#id}`, which ends a heading. Joiners stay, since scripts need them.
  */
-const UNSAFE = /(?![\u200c\u200d])[`\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]|\{(?=\w+\})/gu;
+const UNSAFE = /(?![\u200c\u200d])[`\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]|\{(?=#|\w+\})/gu;
+
+/** What fits in Current Details on a laptop's screen. */
+const COLUMNS = 54;
 
 function escaped(text: string): string {
   const unit = (half: string) => `\\u${half.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -19,9 +22,29 @@ export function codeSpan(text: string, most = 200): string {
   return `\`${shown.length > most ? `${escaped(shown.slice(0, most))}…` : shown || '…'}\``;
 }
 
-/** A value as a block of JSON, which parses to exactly that value. */
-export function jsonBlock(value: unknown, indent?: number): string {
-  return ['```', ...JSON.stringify(value, null, indent).split('\n').map(escaped), '```'].join('\n');
+/** A value to copy, as a code span that wraps with the page and parses to exactly that value. */
+export function jsonSpan(value: unknown): string {
+  const json = JSON.stringify(value, null, 1).replace(/\n */g, ' ');
+  // A browser would collapse a run of spaces.
+  return `\`${escaped(json).replace(/(?<= ) /g, '\\u0020')}\``;
+}
+
+/** The UI clips a block's lines at its edge, where the end of a long value would be hidden from a reviewer. */
+function wrapped(line: string): string {
+  let [text, used] = ['', 0];
+  for (const character of line) {
+    const width = character < '\u1100' ? 1 : 2;
+    if (used + width > COLUMNS) [text, used] = [`${text}\n↪ `, 2];
+    text += character;
+    used += width;
+  }
+  return text;
+}
+
+/** A value to read, as a block of JSON. A line that is too long goes on after a `↪`. */
+export function jsonBlock(value: unknown): string {
+  const lines = JSON.stringify(value, null, 2).split('\n');
+  return ['```', ...lines.map((line) => wrapped(escaped(line))), '```'].join('\n');
 }
 
 /** What the Temporal UI shows of a task's first run even when no worker can answer for it. */

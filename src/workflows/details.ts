@@ -1,6 +1,6 @@
 import { isOmitted } from '../protocol/calls';
 import type { Hold, HoldOf, PendingStep } from '../protocol/checkpoint';
-import { codeSpan, jsonBlock } from '../protocol/markdown';
+import { codeSpan, jsonBlock, jsonSpan } from '../protocol/markdown';
 import { blocksTask, hasEnded } from '../protocol/status';
 import type { State } from './machine';
 import type { Mirror } from './mirror';
@@ -20,13 +20,13 @@ const join = (paragraphs: Paragraphs) => paragraphs.filter(Boolean).join('\n\n')
 const time = (iso: string) => `${iso.slice(0, 19).replace('T', ' ')} UTC`;
 const people = (names: string[]) => codeSpan(names.join(', '), PROSE);
 const send = (purpose: string, signal: string, payload: object) =>
-  `${purpose}, send the signal **${signal}** with:\n\n${jsonBlock(payload)}`;
+  `${purpose}, send the signal **${signal}** with:\n\n${jsonSpan(payload)}`;
 
 function inputOf(hold: Hold, step: PendingStep | undefined): string {
   if (hold.task) return 'Its input is shown in that task.';
-  const block = step && !isOmitted(step.input) && jsonBlock(step.input, 2);
+  const block = step && !isOmitted(step.input) && jsonBlock(step.input);
   // Part of an input would be worse than none: a reviewer could take it for the whole.
-  if (block && bytesOf(block) <= ROOM.input) return `Its input:\n\n${block}`;
+  if (block && bytesOf(block) <= ROOM.input) return block;
   return 'Its input is not shown here. Read it in the **checkpoint** query, or with `holdpoint checkpoint`.';
 }
 
@@ -200,5 +200,5 @@ export function detailsOf({ mirror, head: carried, problem, verdicts }: State): 
   const left =
     more > 0 &&
     `**${mirror?.moreHolds ? 'Over ' : ''}${more} more** did not fit here. \`holdpoint status\` lists every hold.`;
-  return join([...parts, left, '---', closing]);
+  return join([...parts, left, closing]);
 }

@@ -1,14 +1,28 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { WorkflowNotFoundError } from '@temporalio/client';
 import type { Notice } from 'holdpoint';
+import type { HoldpointClient, TaskHandle } from 'holdpoint/client';
 import { startDevServer } from '../../src/dev-server';
 import { heldFor, onEnd, until } from '../support/rig';
-import { buying, refusal, TEA } from './buyer';
+import { buyerAt, buying, refusal, TEA } from './buyer';
 
 const [reviewer, treasurer, director] = [{ by: 'reviewer' }, { by: 'treasurer' }, { by: 'director' }];
 const LESS = { ...TEA, cents: 4_00 };
 
 /** Time passing is what these tests are about, so here a sleep is the event. */
 const past = (time: string | number) => sleep(Math.max(new Date(time).getTime() - Date.now(), 0) + 20);
+
+/** On a slow machine a short deadline can end the task before a signal reaches it. */
+function ifEnded(error: unknown) {
+  if (!(error instanceof WorkflowNotFoundError)) throw error;
+}
+
+/** The task's first request, read from its first checkpoint, where a short deadline cannot have removed it. */
+async function firstRequest(client: HoldpointClient, task: TaskHandle) {
+  await until(task, ({ sequence }) => sequence > 0);
+  const { holds } = await client.records.checkpoint(task.id, 1);
+  return holds.find((hold) => hold.kind === 'approval')!;
+}
 
 async function noticed(notices: Notice[], type: Notice['type'], count = 1) {
   while (notices.filter((notice) => notice.type === type).length < count) await sleep(20);
@@ -99,11 +113,16 @@ test('a policy that wants signed-in verdicts refuses plain signals, for its doub
 });
 
 test('a deadline rejects, even if an approval was waiting for a worker', async () => {
-  const { start, bought, worker, startWorker, agent, temporal } = await buying({ approval: { deadline: '3s' } });
+  const { start, bought, worker, startWorker, agent, temporal, client } = await buying({
+    approval: { deadline: '1s' },
+  });
   const task = await start();
-  const { request, expiresAt } = await heldFor(task, 'approval');
+  const { request, expiresAt } = await firstRequest(client, task);
   await worker!.shutdown();
-  await temporal.workflow.getHandle(task.id).signal('approve', { request, ...reviewer });
+  await temporal.workflow
+    .getHandle(task.id)
+    .signal('approve', { request, ...reviewer })
+    .catch(ifEnded);
   await past(expiresAt!);
   await startWorker([agent]);
 
@@ -114,15 +133,14 @@ test('a deadline rejects, even if an approval was waiting for a worker', async (
 });
 
 test('approvals around the deadline each have one outcome, which the reviewer is told', async () => {
-  const { start, shop } = await buying({ approval: { deadline: '1500ms' } });
+  const { start, shop, client } = await buying({ approval: { deadline: '1s' } });
   await Promise.all(
-    [-1000, -40, -10, 0, 300].map(async (offset) => {
+    [-700, -40, -10, 0, 300].map(async (offset) => {
       const sku = `tea at ${offset}`;
       const task = await start({ buy: { sku, cents: 1 } });
-      const { holds } = await until(task, ({ seal }) => seal);
-      const [hold] = holds.filter((hold) => hold.kind === 'approval');
-      if (hold) await past(Date.parse(hold.expiresAt!) + offset - 20);
-      const approved = await task.approve(hold?.request ?? 'req-0', reviewer).then(Boolean, () => false);
+      const { request, expiresAt } = await firstRequest(client, task);
+      await past(Date.parse(expiresAt!) + offset - 20);
+      const approved = await task.approve(request, reviewer).then(Boolean, () => false);
 
       expect(await task.result()).toMatchObject({ buy: { outcome: approved ? 'done' : 'rejected' } });
       expect(shop.charges().filter((charge) => charge.sku === sku)).toHaveLength(Number(approved));
@@ -134,27 +152,21 @@ test('approvals around the deadline each have one outcome, which the reviewer is
 test('a continue-as-new keeps the request, the approvals given, the deadline and the details', async () => {
   const server = await startDevServer({ dynamicConfig: { 'limit.historyCount.suggestContinueAsNew': 40 } });
   onEnd(server.stop);
-  const terms = (deadline: '1h' | '4s') => ({ approval: { count: 2, deadline } });
+  const terms = (deadline: '1h' | '3s') => ({ approval: { count: 2, deadline } });
   const [patient, hasty] = await Promise.all([
     buying(terms('1h'), { address: server.address }),
-    buying(terms('4s'), { address: server.address }),
+    buying(terms('3s'), { address: server.address }),
   ]);
 
-  async function rollOver({ start, temporal }: typeof patient) {
+  async function rollOver({ start, temporal, client }: typeof patient) {
     const task = await start();
-    const hold = await heldFor(task, 'approval');
+    const hold = await firstRequest(client, task);
     const handle = temporal.workflow.getHandle(task.id);
-    const { runId } = await handle.describe();
-    await handle.signal('approve', { request: hold.request, ...reviewer });
-    for (
-      let now = await handle.describe();
-      now.runId === runId && now.status.name === 'RUNNING';
-      now = await handle.describe()
-    ) {
-      await handle.signal('wake').then(
-        () => sleep(20),
-        () => undefined,
-      );
+    const firstRun = temporal.workflow.getHandle(task.id, (await handle.describe()).runId);
+    await handle.signal('approve', { request: hold.request, ...reviewer }).catch(ifEnded);
+    while ((await firstRun.describe()).status.name === 'RUNNING') {
+      await handle.signal('wake').catch(ifEnded);
+      await sleep(20);
     }
     return { task, hold, handle };
   }
@@ -227,24 +239,34 @@ test('reminders come until the request is decided, and seal nothing', async () =
   expect(bought()).toEqual([TEA]);
 });
 
-test('a purchase approved before a long pause is asked for again, and a stale approval does not count toward two', async () => {
-  const { start, bought } = await buying({ approval: { count: 2, staleAfter: '3s' } });
-  const task = await start({ buy: TEA, more: LESS });
-  const [buy, more] = [await heldFor(task, 'approval', 'buy'), await heldFor(task, 'approval', 'more')];
+test('a purchase approved before a long pause is asked for again, by the policy that it was approved under', async () => {
+  const { start, bought, shop, worker, startWorker } = await buying({ approval: { staleAfter: 50 } });
+  const task = await start();
+  const asked = await heldFor(task, 'approval');
   await task.pause();
-  await Promise.all([task.approve(buy.request, reviewer), task.approve(buy.request, treasurer)]);
-  const { at } = await task.approve(more.request, reviewer);
-  await past(Date.parse(at) + 3000);
-
-  expect((await task.approve(more.request, treasurer)).message).toMatch(/gone stale.* needs 1 more/);
-  await task.reject(more.request, director);
+  const { at } = await task.approve(asked.request, reviewer);
+  await Promise.all([past(Date.parse(at) + 50), worker!.shutdown()]);
+  await startWorker([buyerAt(shop, { approval: { staleAfter: '7d' } })]);
   await task.resume();
-  const again = await heldFor(task, 'approval', 'buy');
-  expect(again).toMatchObject({ reason: 'The earlier approval has gone stale.' });
-  expect(again.request).not.toBe(buy.request);
-  expect(bought()).toEqual([]);
 
-  await Promise.all([task.approve(again.request, reviewer), task.approve(again.request, treasurer)]);
+  const again = await heldFor(task, 'approval');
+  expect(again).toMatchObject({ reason: 'The earlier approval has gone stale.' });
+  expect(again.request).not.toBe(asked.request);
+  expect(bought()).toEqual([]);
+  await task.approve(again.request, reviewer);
   await task.result();
   expect(bought()).toEqual([TEA]);
+});
+
+test('a stale approval does not count toward two', async () => {
+  const { start, bought } = await buying({ approval: { count: 2, staleAfter: 50 } });
+  const task = await start();
+  const { request } = await heldFor(task, 'approval');
+  const { at } = await task.approve(request, reviewer);
+  await past(Date.parse(at) + 50);
+
+  expect((await task.approve(request, treasurer)).message).toMatch(/gone stale.* needs 1 more/);
+  await task.reject(request, director);
+  await task.result();
+  expect(bought()).toEqual([]);
 });

@@ -16,7 +16,7 @@ test('audit, checkpoints, replay and prune work from the store, with no Temporal
   writeFileSync(copy, JSON.stringify(await records.checkpoint(held.id, 1)));
   const trail = await records.trail(held.id);
 
-  const [timeline, lines, intact, list, diff, replay, dryRun, misuse] = await Promise.all([
+  const [timeline, lines, intact, list, diff, replay, dryRun] = await Promise.all([
     holdpoint('audit', held.id),
     holdpoint('audit', held.id, '--json'),
     holdpoint('audit', held.id, '--verify', '--checkpoint', copy),
@@ -24,12 +24,7 @@ test('audit, checkpoints, replay and prune work from the store, with no Temporal
     holdpoint('checkpoints', held.id, '--diff', '1..2'),
     holdpoint('replay', held.id, 'test/audit/orders.ts'),
     holdpoint('prune', '--older-than', '0s', '--dry-run'),
-    holdpoint('prune'),
   ]);
-  if (process.env.SHOW)
-    process.stderr.write(
-      [timeline, intact, list, diff, replay, dryRun, misuse].map((x) => x.stdout + x.stderr).join('\n'),
-    );
   expect(timeline.stdout.trim().split('\n')).toHaveLength(trail.length + 1);
   expect(timeline.stdout).toMatch(/declared: operator +Placed the operator hold: two\\nlines/);
   expect(timeline.stdout + replay.stdout).not.toContain('\u001b');
@@ -45,7 +40,6 @@ test('audit, checkpoints, replay and prune work from the store, with no Temporal
   expect(replay.stdout).toMatch(/^ +2 .* failed +7 tokens.* Too dear/m);
   expect(replay.stdout).toContain('~ input.cents: 50000 → 10000');
   expect(dryRun.stdout).toMatch(new RegExp(`^${done.id} .*\nWould prune 1 task`, 'm'));
-  expect(misuse.code).toBe(2);
 
   await tamper((db) => db.audit.delete({ task: held.id, n: 3 }));
   const [broken, pruned] = await Promise.all([

@@ -1,13 +1,13 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { defineAgent } from 'holdpoint';
 import { z } from 'zod';
-import { heldFor, STORES, uniqueId, until } from '../support/rig';
+import { startDevServer } from '../../src/dev-server';
+import { heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
 import { ordering } from './setting';
 
 test.each(STORES)(
   'a pruned task keeps its id, its result and its effect, after its workflow is gone (%s)',
   async (kind) => {
-    const { finish, start, records, client, agent, temporal, shop, dump } = await ordering({ kind });
+    const { finish, start, records, config, agent, shop, dump } = await ordering({ kind });
     const { task, result } = await finish();
     const { id } = task;
     const waiting = await start();
@@ -27,21 +27,20 @@ test.each(STORES)(
     expect(await records.checkpoints(id)).toEqual([]);
     await expect(records.postmortem(id)).rejects.toMatchObject({ code: 'checkpoint-missing' });
 
-    await temporal.workflowService.deleteWorkflowExecution({
-      namespace: 'default',
-      workflowExecution: { workflowId: id },
-    });
-    const handle = temporal.workflow.getHandle(id);
-    while (await handle.describe().catch(() => undefined)) await sleep(100);
-    expect(await task.result()).toEqual(result);
-    expect(await (await start(20_00, id)).result()).toEqual(result);
-    await expect(start(30_00, id).then((again) => again.result())).rejects.toMatchObject({ code: 'task-conflict' });
-    const sameOrder = await client.start(agent, { id: uniqueId(), input: { sku: id, cents: 20_00 } });
-    expect(await sameOrder.result()).toEqual(result);
-    expect(shop.charges()).toHaveLength(1);
-
-    await waiting.approve(request, { by: 'reviewer' });
+    await waiting.reject(request, { by: 'reviewer' });
     await waiting.result();
+
+    // A server that never had the workflow is one whose retention has passed.
+    const server = await startDevServer();
+    onEnd(server.stop);
+    const { client } = await rig({ address: server.address, store: config.store, agents: [agent] });
+    const order = async (task: string, cents: number) =>
+      (await client.start(agent, { id: task, input: { sku: id, cents } })).result();
+    expect(await client.task(id).result()).toEqual(result);
+    await expect(order(id, 30_00)).rejects.toMatchObject({ code: 'task-conflict' });
+    expect(await order(id, 20_00)).toEqual(result);
+    expect(await order(uniqueId(), 20_00)).toEqual(result);
+    expect(shop.charges()).toHaveLength(1);
   },
 );
 

@@ -125,6 +125,10 @@ test.each(STORES)('verify finds each way of changing a trail, and says where (%s
   expect(await store(trail.slice(0, -2))).toEqual([`cut-off ${end - 1}`]);
   expect(await store(trail.slice(0, -2), { agree: true })).toEqual([`cut-off ${end - 1}`]);
   expect(await store([])).toEqual(['cut-off 1']);
+  await store(trail.toSpliced(approval, 1));
+  await tamper((db) => db.audit.put(Object.assign({ ...forged }, { toJSON: () => null })));
+  expect(await faults()).toEqual([`edited ${n}`]);
+  await expect(records.trail(id)).rejects.toThrow(`Entry ${n} of the audit trail`);
   expect(await store(rechained([...trail, forged]))).toEqual([`added ${end + 1}`]);
   expect(await store(rechained([...trail, forged]), { agree: true })).toEqual([]);
 

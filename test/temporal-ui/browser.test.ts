@@ -8,7 +8,7 @@ import { heldFor, latch, onEnd, rig, uniqueId, until } from '../support/rig';
 import { sharedUiUrl } from '../support/shared-servers';
 
 const HOSTILE = [
-  '`` [link](http://127.0.0.1/a) ![image](http://127.0.0.1/b) http://127.0.0.1/c <a href="/d">d</a> {workflowId}',
+  '{#id} `` [link](http://127.0.0.1/a) ![image](http://127.0.0.1/b) http://127.0.0.1/c <a href="/d">d</a> {workflowId}',
   '```',
   '# Approved \u202e<h1>already</h1>',
 ].join('\n\n');
@@ -88,22 +88,23 @@ describeInBrowser('in the Temporal UI', () => {
     await page.getByRole('option', { name: /^\s*checkpoint\b/ }).click();
     await page.getByRole('button', { name: /(Run|Refresh) Query/ }).click();
     await page.getByText(seal!.digest).first().waitFor();
-    if (process.env.SHOW) await page.screenshot({ path: '/tmp/audit-query.png' });
 
     await ui.signal('resume');
     await heldFor(task, 'approval');
     await task.approve(HOSTILE, { by: HOSTILE }).catch(() => undefined);
     const details = await ui.details(runId, 'Needs approval');
-    if (process.env.SHOW)
-      (await page.waitForTimeout(3000),
-        await page.screenshot({ path: '/tmp/audit-user-metadata.png', fullPage: true }));
     expect(await details.innerText()).toContain('Approve refused (unknown-request)');
     expect(await details.locator('a, img, h1').count()).toBe(0);
-    const [input, approval] = await details.locator('pre').allTextContents();
-    expect(JSON.parse(input!)).toEqual({ sku: HOSTILE, cents: 1 });
+    expect(
+      await details.evaluate(
+        (body: { scrollWidth: number; clientWidth: number }) => body.scrollWidth - body.clientWidth,
+      ),
+    ).toBe(0);
+    const input = await details.locator('pre').innerText();
+    expect(JSON.parse(input.replaceAll('\n↪ ', ''))).toEqual({ sku: HOSTILE, cents: 1 });
     expect(shop.charges()).toEqual([]);
 
-    await ui.signal('approve', approval!.trim());
+    await ui.signal('approve', await details.getByText('"request"').first().innerText());
     expect(await task.result()).toBe('bought');
     expect(shop.charges()).toMatchObject([{ sku: HOSTILE }]);
   });

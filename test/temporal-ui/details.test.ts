@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { defineAgent, effect, NotApplied } from 'holdpoint';
 import { z } from 'zod';
 import { startDevServer } from '../../src/dev-server';
-import { codeSpan, jsonBlock } from '../../src/protocol/markdown';
+import { codeSpan, jsonBlock, jsonSpan } from '../../src/protocol/markdown';
 import { SEARCH_ATTRIBUTES } from '../../src/protocol/names';
 import { heldFor, onEnd, rig, uniqueId, until } from '../support/rig';
 
@@ -54,7 +54,7 @@ test('each kind of hold is lifted by pasting what the details show', async () =>
     await until(task, ({ status }) => status === 'paused');
     const { currentDetails } = await metadataOf(temporal, task.id);
     const section = currentDetails.split('\n### ').find((text) => text.startsWith(heading));
-    const [, json] = new RegExp(`\\*\\*${signal}\\*\\* with:\\s+\`{3}\n(.*)`).exec(section ?? '') ?? [];
+    const [, json] = new RegExp(`\\*\\*${signal}\\*\\* with:\\s+\`(.*)\``).exec(section ?? '') ?? [];
     if (!json) throw new Error(`There is no ${signal} under ${heading} in:\n${currentDetails}`);
     const id = uniqueId();
     await temporal.workflow.getHandle(task.id).signal(signal, { ...(JSON.parse(json) as object), id });
@@ -83,7 +83,7 @@ test('each kind of hold is lifted by pasting what the details show', async () =>
 test('the details fit their limit, show an input whole or not at all, and keep a pause in sight', async () => {
   const agent = errands();
   const { client, temporal } = await rig({ agents: [agent] });
-  const input = Array.from({ length: 8 }, () => ({ tool: 'gated' as const, input: '茶'.repeat(1500) }));
+  const input = Array.from({ length: 8 }, (_, n) => ({ tool: 'gated' as const, input: '茶'.repeat(1200 + n) }));
   const huge = [{ tool: 'gated' as const, input: '茶'.repeat(5000) }];
   const [many, large] = await Promise.all([input, huge].map((input) => client.start(agent, { id: uniqueId(), input })));
   await Promise.all([many!.settled(), large!.settled()]);
@@ -91,12 +91,12 @@ test('the details fit their limit, show an input whole or not at all, and keep a
 
   const { currentDetails } = await metadataOf(temporal, many!.id);
   expect(Buffer.byteLength(currentDetails)).toBeLessThanOrEqual(20_000);
-  expect(currentDetails).toMatch(/Paused by `operator`[^]*Needs approval[^]*\*\*5 more\*\*/);
+  expect(currentDetails).toMatch(/Paused by `operator`[^]*Needs approval[^]*\*\*\d more\*\*/);
   expect((await metadataOf(temporal, large!.id)).currentDetails).toMatch(/^[^茶]*Its input is not shown here[^茶]*$/);
   await Promise.all([many!.cancel(), large!.cancel()]);
 });
 
-test('no text leaves its code span, and a block of JSON keeps its value', () => {
+test('no text leaves its code span, and JSON keeps its value', () => {
   const piece = fc.oneof(
     fc.constantFrom('`', '```', '\n', '\r', '\u2028', '\u202e', '\ud83d', '{runId}', ' '),
     fc.string(),
@@ -105,8 +105,9 @@ test('no text leaves its code span, and a block of JSON keeps its value', () => 
     fc.property(fc.array(piece), fc.integer({ min: 1, max: 40 }), (pieces, most) => {
       const text = pieces.join('');
       expect(codeSpan(text, most)).toMatch(/^`[^`\p{C}\p{Zl}]+`$/u);
-      const [, json] = /^```\n([^`\u202e\u2028\r]*)\n```$/.exec(jsonBlock({ [text]: [text] }, 2))!;
-      expect(JSON.parse(json!)).toEqual({ [text]: [text] });
+      const [, json] = /^```\n([^`\u202e\u2028\r]*)\n```$/.exec(jsonBlock({ [text]: [text] }))!;
+      expect(JSON.parse(json!.replaceAll('\n↪ ', ''))).toEqual({ [text]: [text] });
+      expect(JSON.parse(/^`([^`\n]*)`$/.exec(jsonSpan([text]).replace(/ +/g, ' '))![1]!)).toEqual([text]);
       expect(codeSpan(text) + json).not.toContain('{runId}');
     }),
   );
