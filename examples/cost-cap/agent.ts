@@ -21,7 +21,7 @@ export function shelfAgent(shop: ShopClient, countStock: () => number) {
     plan({ input: { wanted, ...order }, results, state: { bought } }) {
       const stock = results[`count-${bought}`];
       if (typeof stock !== 'number') return { steps: [{ name: `count-${bought}`, tool: 'count', input: null }] };
-      if (stock >= wanted) return { done: { bought } };
+      if (stock >= wanted) return { done: bought };
       return { steps: [{ name: `buy-${bought}`, tool: 'purchase', input: order }], state: { bought: bought + 1 } };
     },
   });

@@ -51,7 +51,7 @@ async function main(onEnd: (cleanUp: () => Promise<unknown>) => void): Promise<v
   await task.budget({ cents: 150_00 }, { by: 'operator', reason: 'The stock count is mended.' });
   await pager.alert('resolved');
   console.log('The page is resolved.');
-  const { bought } = await task.result();
+  const bought = await task.result();
   console.log(`The task is done: it bought ${bought}, and the shop has made ${shop.charges().length} charges.`);
 }
 

@@ -85,7 +85,7 @@ function revise(name: string, old: BudgetRecord | undefined, given: z.output<typ
   if (METERS.every((meter) => limits[meter] === undefined))
     throw invalid(`Shared budget ${name} would have no limit. Give it cents, tokens, steps or time, or remove it`);
 
-  const selector = { ...(agent && { agent }), ...(tags?.length && { tags }) } as Selector;
+  const selector = { ...(agent && { agent }), ...(tags?.length && { tags }) };
   const from = old ? turnPeriod(old, now).from : now;
   const anchor = given.start ?? from;
   return {
