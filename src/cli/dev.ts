@@ -49,7 +49,8 @@ export async function dev(session: Session, module: string, flags: DevFlags): Pr
   const portFile = `${dbFile}.port`;
   await refuseSecondServer(portFile);
 
-  installRuntime(flags);
+  // A terminal sends Ctrl-C to the server too, so the worker drains without it. The store records what finishes.
+  installRuntime(flags, { connectionWarnings: false });
   // From here on, dying of a signal would leave the server running.
   const stop = session.stopRequested();
   const server = await startDevServer({

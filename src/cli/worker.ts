@@ -10,13 +10,14 @@ export interface WorkerFlags {
 }
 
 /** Call it after the user's modules have loaded, which may install a runtime of their own, for metrics or logging. */
-export function installRuntime({ logLevel }: WorkerFlags): void {
+export function installRuntime({ logLevel }: WorkerFlags, { connectionWarnings = true } = {}): void {
   const level = logLevel.toUpperCase() as LogLevel;
+  const core = level === 'WARN' && !connectionWarnings ? 'ERROR' : level;
   try {
     Runtime.install({
       logger: new DefaultLogger(level),
       // Left to itself, the SDK's native part logs to stdout.
-      telemetryOptions: { logging: { filter: { core: level, other: 'ERROR' }, forward: {} } },
+      telemetryOptions: { logging: { filter: { core, other: 'ERROR' }, forward: {} } },
       shutdownSignals: [],
     });
   } catch (error) {

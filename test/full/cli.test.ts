@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { mkdirSync, readFileSync } from 'node:fs';
+import { createServer as createHttp2Server } from 'node:http2';
 import { createServer, type AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { defineAgent, effect, tool } from 'holdpoint';
@@ -180,6 +181,21 @@ describe('with something missing', () => {
     expect(doctor).toMatchObject({ code: 1, stdout: expect.stringMatching(/failed +workers.*\n.*holdpoint worker/) });
     await startWorker([restock]);
     await heldFor(task, 'operator');
+  });
+
+  test('setup says what to run where it may not add search attributes, as on Temporal Cloud', async () => {
+    const statuses: Record<string, number> = { CountWorkflowExecutions: 3, AddSearchAttributes: 7 };
+    const cloud = createHttp2Server((request, response) => {
+      response.writeHead(200, { 'content-type': 'application/grpc' });
+      response.addTrailers({ 'grpc-status': statuses[request.url.replace(/.*\//, '')] ?? 0 });
+      // An empty message, behind its length.
+      response.end(Buffer.alloc(5));
+    }).listen(0, '127.0.0.1');
+    await once(cloud, 'listening');
+    onEnd(() => cloud.close());
+    const address = `127.0.0.1:${(cloud.address() as AddressInfo).port}`;
+    const said = await commandLine({ TEMPORAL_ADDRESS: address, TEMPORAL_NAMESPACE: 'shop.a1b2c' }).text(['setup']);
+    expect(said).toMatch(/store.db is ready.*tcld .* --namespace shop.a1b2c .*HoldpointHolds=KeywordList/s);
   });
 
   test("setup mends what doctor finds, and doctor notices another store than the tasks'", async () => {
