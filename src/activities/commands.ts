@@ -10,7 +10,7 @@ import { shownHolds } from '../store/tasks';
 import { adopt } from './adopt';
 import { answer } from './answers';
 import { end, resetTries } from './outcomes';
-import { closeRequest } from './requests';
+import { answerClosed, closeRequest, findRequest } from './requests';
 import { isResting, reconcile } from './settle';
 import type { Turn } from './turn';
 import { accepted, duplicate, remedyFor, type Outcome } from './verdicts';
@@ -88,6 +88,9 @@ function queueMessage(turn: Turn, { body, by }: Command<'message'>, actor: Actor
 export async function apply(turn: Turn, command: Command, actor: Actor, payload: Json): Promise<Outcome | undefined> {
   const { ending } = turn.task;
   if (command.name === 'cancel' && ending === 'cancelled') return duplicate('The task was already cancelled.');
+  // Whoever answers a request too late is told who decided it.
+  if (ending && 'request' in command && !findRequest(turn, command.request))
+    return duplicate(await answerClosed(turn, command));
   // While a cancel drains, a pause can still hurry it with a deadline.
   if (ending && !(command.name === 'pause' && !hasEnded(turn.head.status))) {
     throw new Refusal('task-ended', `The task ${hasEnded(turn.head.status) ? 'has ended' : 'is ending'} as ${ending}.`);

@@ -1,13 +1,26 @@
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
 import type { Call, Reply } from '../protocol/calls';
+import { staticMetadata } from '../protocol/markdown';
 import { NOTICE_SIGNAL, NOTICE_WORKFLOW, TASK_WORKFLOW, WAKE_SIGNAL } from '../protocol/names';
+import type { Notice } from '../protocol/notice';
 import type { Letter } from '../store/records';
 import type { Host } from './runtime';
 import { transact } from './transact';
 
 const BATCH = 200;
 
-function post({ workflow }: Client, { task, taskQueue, run }: Host, letter: Letter): Promise<unknown> {
+export function postNotice({ workflow }: Client, taskQueue: string, notice: Notice): Promise<unknown> {
+  const workflowId = `holdpoint-notice/${notice.subject}`;
+  return workflow.signalWithStart(NOTICE_WORKFLOW, {
+    workflowId,
+    taskQueue,
+    signal: NOTICE_SIGNAL,
+    signalArgs: [notice],
+  });
+}
+
+function post(client: Client, { task, taskQueue, run }: Host, letter: Letter): Promise<unknown> {
+  const { workflow } = client;
   switch (letter.kind) {
     case 'wake':
       return workflow.getHandle(letter.task).signal(WAKE_SIGNAL);
@@ -19,16 +32,10 @@ function post({ workflow }: Client, { task, taskQueue, run }: Host, letter: Lett
         workflowId: letter.task,
         taskQueue,
         args: [{ agent: letter.agent, existing: {} }],
+        ...staticMetadata(letter.agent),
       });
-    case 'notice': {
-      const workflowId = `holdpoint-notice/${letter.notice.subject}`;
-      return workflow.signalWithStart(NOTICE_WORKFLOW, {
-        workflowId,
-        taskQueue,
-        signal: NOTICE_SIGNAL,
-        signalArgs: [letter.notice],
-      });
-    }
+    case 'notice':
+      return postNotice(client, taskQueue, letter.notice);
     case 'cancel':
       // Temporal shows a workflow as cancelled only if that was requested.
       return workflow.getHandle(task, run).cancel();

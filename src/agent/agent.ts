@@ -72,15 +72,16 @@ const agentSchema = z
     "a migration's key is the version that it leads to, from 2 up to the agent's",
   );
 
+// TypeScript gives a plan's other branches `done?: undefined`, which is no part of the result.
 export function defineAgent<Schema extends z.ZodType, T extends Tools, State = Json, Result = unknown>(
   options: AgentOptions<Schema, T, State, Result>,
-): Agent<z.input<Schema>, Result> {
+): Agent<z.input<Schema>, Exclude<Result, undefined>> {
   const agent = parseDefinition(agentSchema, options, 'agent');
   if (agent.state) {
     parseDefinition(agent.state.schema, agent.state.initial, 'agent.state.initial');
     agent.state.initial = exact(agent.state.initial, 'agent.state.initial');
   }
-  return { ...agent, kind: 'agent' } as unknown as Agent<z.input<Schema>, Result>;
+  return { ...agent, kind: 'agent' } as unknown as Agent<z.input<Schema>, Exclude<Result, undefined>>;
 }
 
 export function isAgent(value: unknown): value is Agent {

@@ -67,11 +67,9 @@ async function storedCheckpoint(workflow: TaskWorkflow): Promise<Checkpoint | un
 /** The store has the whole inventory, and needs no worker. The workflow has the recent verdicts, and knows of outages. */
 async function checkpointOf(workflow: TaskWorkflow): Promise<Checkpoint> {
   const stored = await storedCheckpoint(workflow).catch((error: unknown) => error as Error);
-  const live = await workflow
-    .query<Checkpoint>(CHECKPOINT_QUERY, [], '', stored ? 1 : undefined)
-    .catch((error: unknown) => {
-      if (!stored) throw error;
-    });
+  const live = await workflow.query<Checkpoint>(CHECKPOINT_QUERY, []).catch((error: unknown) => {
+    if (!stored) throw error;
+  });
   if (live && !live.omitted && (live.seal !== undefined || !stored)) return live;
   if (live && stored instanceof Error) return { ...live, problem: live.problem ?? stored.message };
   if (stored instanceof Error) throw stored;

@@ -9,6 +9,7 @@ import { digest } from '../protocol/digest';
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
 import { exact, isObject } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
+import { staticMetadata } from '../protocol/markdown';
 import { START_MEMO, TASK_WORKFLOW, VERDICT_QUERY } from '../protocol/names';
 import { nameSchema, parse } from '../protocol/parse';
 import { checkCheckpoint } from '../protocol/seal';
@@ -35,14 +36,20 @@ const invalid = (problem: string) =>
 /** Starts the workflow. Returns false if the id is taken. */
 async function launch(
   { link, id }: TaskWorkflow,
-  argument: object,
+  argument: { agent: string; [field: string]: unknown },
   again: boolean,
   taskQueue = link.taskQueue,
 ): Promise<boolean> {
   try {
     const workflowIdReusePolicy = again ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE';
     await link.ask(({ workflow }) =>
-      workflow.start(TASK_WORKFLOW, { workflowId: id, taskQueue, args: [argument], workflowIdReusePolicy }),
+      workflow.start(TASK_WORKFLOW, {
+        workflowId: id,
+        taskQueue,
+        args: [argument],
+        workflowIdReusePolicy,
+        ...staticMetadata(argument.agent),
+      }),
     );
     return true;
   } catch (error) {

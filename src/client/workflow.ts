@@ -4,10 +4,13 @@ import type { WorkflowExecutionDescription, WorkflowHandle } from '@temporalio/c
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
 import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
 import type { Store } from '../store/store';
+import { liveWorkers } from '../store/workers';
 import { grpcStatus, type Link } from './link';
 
-/** How long a query may go unanswered before the client looks for a worker, and how many times it then asks. */
-const PATIENCE = { millis: 3000, tries: 5 };
+/** How long a query may go unanswered before the client looks for a worker. */
+const QUERY_TIMEOUT = 3000;
+/** How often it asks in all: of a worker that is known to be alive, and of one that Temporal lists but may be dead. */
+const TRIES = { alive: 20, listed: 5, none: 1 };
 const UNANSWERED = [1, 4, 8, 9, 14];
 
 /** A task's workflow, with Temporal's errors put in holdpoint's words. */
@@ -55,32 +58,29 @@ export class TaskWorkflow {
     );
   }
 
-  private async hasWorker(): Promise<boolean> {
+  /** Temporal lists a dead worker for minutes, and the store for seconds. */
+  private async worker(): Promise<keyof typeof TRIES> {
     const { taskQueue, memo } = await this.describe();
     const store = await this.link.storeIfAny();
-    if (!store || store.id !== (memo?.[STORE_MEMO] ?? store.id)) return this.link.hasPollers(taskQueue);
-    const known = await store
-      .read(async (db) =>
-        (await db.workers.find()).filter((worker) => worker.taskQueue === taskQueue).map(({ until }) => until > db.now),
-      )
-      .catch(() => [true]);
-    // Temporal lists a dead worker for minutes, and the store for seconds.
-    return (known.length === 0 || known.includes(true)) && this.link.hasPollers(taskQueue);
+    const workers = await store?.read((db) => liveWorkers(db, taskQueue)).catch(() => undefined);
+    if (workers?.length) return 'alive';
+    if (workers && store?.id === memo?.[STORE_MEMO]) return 'none';
+    return (await this.link.hasPollers(taskQueue)) ? 'listed' : 'none';
   }
 
   /** Runs a query, or says within seconds that there is no worker to answer it. `meanwhile` says what is then true. */
-  async query<T>(name: string, args: unknown[], meanwhile = '', most = PATIENCE.tries): Promise<T> {
+  async query<T>(name: string, args: unknown[], meanwhile = ''): Promise<T> {
     const client = await this.link.temporal();
     for (let tries = 1; ; tries++) {
       const started = Date.now();
       try {
-        return await client.withDeadline(started + PATIENCE.millis, () =>
+        return await client.withDeadline(started + QUERY_TIMEOUT, () =>
           client.workflow.getHandle(this.id).query<T, unknown[]>(name, ...args),
         );
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) throw this.unknown();
         if (!UNANSWERED.includes(grpcStatus(error) ?? 0)) throw await this.describe().then(() => error);
-        if (tries < most && (await this.hasWorker())) {
+        if (tries < TRIES[await this.worker()]) {
           await sleep(Math.max(started + 1000 - Date.now(), 0));
           continue;
         }

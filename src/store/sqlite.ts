@@ -1,10 +1,19 @@
 import { mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
-import type { Driver, Sql } from './driver';
+import type { Driver, Locks, Sql } from './driver';
 
 const LOCK_WAIT = 8000;
+/** How long, in milliseconds, a commit goes on taking in more transactions. */
+const GROUP_TIME = 10;
+
+interface Queued {
+  write: boolean;
+  work: (sql: Sql) => Promise<unknown>;
+  resolve: (result: unknown) => void;
+  reject: (error: unknown) => void;
+}
 
 /** Waits for another process's lock between turns of the event loop. SQLite's own wait would stop heartbeats. */
 async function whenFree<T>(action: () => T): Promise<T> {
@@ -38,32 +47,69 @@ export async function openSqlite(path: string, create: boolean): Promise<Driver>
     return statement;
   }
 
-  async function transaction<T>(write: boolean, work: (sql: Sql) => Promise<T>): Promise<T> {
-    await whenFree(() => prepare(write ? 'BEGIN IMMEDIATE' : 'BEGIN').run());
+  const sql = (): Sql => ({
+    now: Date.now(),
+    all: <Row>(text: string, params = []) => whenFree(() => prepare(text).all(...params) as Row[]),
+    run: (text, params = []) => void prepare(text).run(...params),
+    // There is one writer at a time already.
+    lock: () => Promise.resolve(),
+  });
+
+  const queue: Queued[] = [];
+  let draining: Promise<void> | undefined;
+
+  /** Runs the queued writes, or the queued reads, each under a savepoint and all under one commit. None is answered before it. */
+  async function commitGroup(first: Queued): Promise<void> {
+    const group = [first];
+    const answers: (() => void)[] = [];
     try {
-      const result = await work({
-        now: Date.now(),
-        all: <Row>(text: string, params = []) => whenFree(() => prepare(text).all(...params) as Row[]),
-        run: (text, params = []) => void prepare(text).run(...params),
-        // There is one writer at a time already.
-        lock: () => Promise.resolve(),
-      });
+      await whenFree(() => prepare(first.write ? 'BEGIN IMMEDIATE' : 'BEGIN').run());
+      const full = Date.now() + GROUP_TIME;
+      for (const { work, resolve, reject } of group) {
+        prepare('SAVEPOINT member').run();
+        try {
+          const result = await work(sql());
+          answers.push(() => resolve(result));
+        } catch (error) {
+          // Some errors, such as a full disk, undo the whole group.
+          if (!db.inTransaction) throw error;
+          prepare('ROLLBACK TO member').run();
+          answers.push(() => reject(error));
+        }
+        prepare('RELEASE member').run();
+        if (queue[0]?.write === first.write && Date.now() < full) group.push(...queue.splice(0, 1));
+      }
       prepare('COMMIT').run();
-      return result;
-    } finally {
+      for (const answer of answers) answer();
+    } catch (error) {
+      for (const { reject } of group) reject(error);
       if (db.inTransaction) prepare('ROLLBACK').run();
     }
   }
 
-  let last: Promise<unknown> = Promise.resolve();
+  async function drain(): Promise<void> {
+    try {
+      while (queue.length > 0) {
+        // Whatever else is ready in this turn of the event loop can then share the write to disk.
+        await nextTurn();
+        for (const first of queue.splice(0, 1)) await commitGroup(first);
+      }
+    } finally {
+      draining = undefined;
+    }
+  }
+
   return {
     probe: "SELECT 1 FROM sqlite_master WHERE name = 'store'",
     prelude: [],
-    transaction(locks, work) {
-      const result = last.then(() => transaction(locks !== undefined, work));
-      last = result.catch(() => undefined);
-      return result;
+    transaction: <T>(locks: Locks | undefined, work: (sql: Sql) => Promise<T>) =>
+      new Promise<T>((resolve, reject) => {
+        queue.push({ write: locks !== undefined, work, resolve: resolve as Queued['resolve'], reject });
+        draining ??= drain();
+      }),
+    async close() {
+      await draining;
+      db.close();
     },
-    close: () => last.then(() => void db.close()),
   };
 }

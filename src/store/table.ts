@@ -3,6 +3,11 @@ import { HoldpointError } from '../protocol/errors';
 import type { Param, Sql } from './driver';
 import { decode, encode } from './encoding';
 
+/** Few, since each count is a statement for the database to keep prepared. */
+const ROWS_PER_INSERT = 4;
+
+const marks = (list: unknown[]) => list.map(() => '?').join(', ');
+
 /** How a kind of document is filed. Only ids, names and counters become columns; the rest goes through the codec. */
 export interface Layout<Doc, Columns> {
   name: string;
@@ -100,14 +105,19 @@ export class Table<Doc, Columns extends Record<string, Param>> {
 
   async flush(): Promise<void> {
     const { name, key, appendOnly } = this.layout;
+    const rows = [];
     for (const doc of this.dirty.values()) {
-      const row = { namespace: this.namespace, ...this.layout.columns(doc), doc: await encode(doc, this.codecs) };
-      const columns = Object.keys(row);
+      rows.push({ namespace: this.namespace, ...this.layout.columns(doc), doc: await encode(doc, this.codecs) });
+    }
+    while (rows[0]) {
+      const columns = Object.keys(rows[0]);
+      const batch = rows.splice(0, ROWS_PER_INSERT);
+      const values = batch.map(() => `(${marks(columns)})`).join(', ');
       const updates = columns.slice(1 + key.length).map((column) => `${column} = excluded.${column}`);
       this.sql.run(
-        `INSERT INTO holdpoint.${name} (${columns.join(', ')}) VALUES (${columns.map(() => '?').join(', ')})` +
+        `INSERT INTO holdpoint.${name} (${columns.join(', ')}) VALUES ${values}` +
           (appendOnly ? '' : ` ON CONFLICT (namespace, ${key.join(', ')}) DO UPDATE SET ${updates.join(', ')}`),
-        Object.values(row),
+        batch.flatMap((row) => Object.values<Param>(row)),
       );
     }
   }
@@ -122,7 +132,7 @@ export class Table<Doc, Columns extends Record<string, Param>> {
         params.push(wanted.from, wanted.to);
       } else {
         const values = [wanted].flat();
-        clauses.push(`${column} IN (${values.map(() => '?').join(', ') || 'NULL'})`);
+        clauses.push(`${column} IN (${marks(values) || 'NULL'})`);
         params.push(...values);
       }
     }

@@ -16,10 +16,11 @@ export async function announce(
     store.write(locks, (db) => db.workers.put({ id, taskQueue, agents: served, until: db.now + 1.5 * heartbeat }));
 
   await store.write(locks, async (db) => {
-    for (const { key, doc, damage } of await db.workers.scan()) {
-      // Unreadable here means another codec, with which this worker could open none of the others' tasks.
-      if (damage) throw damage;
-      if (doc.until < db.now - FORGET_AFTER) db.workers.delete(key);
+    const tasks = await db.tasks.scan({}, { limit: 5 });
+    // With the wrong codec this worker would only get in the others' way.
+    if (tasks[0]?.damage && tasks.every(({ damage }) => damage)) throw tasks[0].damage;
+    for (const { key, doc } of await db.workers.scan()) {
+      if (!doc || doc.until < db.now - FORGET_AFTER) db.workers.delete(key);
     }
   });
   await renew();

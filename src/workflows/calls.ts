@@ -12,7 +12,7 @@ const ACTIVITIES: Record<Call['kind'], keyof TaskActivities> = {
 
 /** The name that the Temporal UI's timeline gives a call. */
 function summaryOf(call: Call): string {
-  if (call.kind === 'step') return call.step.slice(0, 90);
+  if (call.kind === 'step') return call.step.replace(/\p{C}/gu, ' ').slice(0, 90);
   return call.kind === 'command' ? call.signal.name : call.kind;
 }
 

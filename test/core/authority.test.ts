@@ -6,12 +6,12 @@ import { startPostgres } from '../support/postgres';
 import { heldFor, onEnd, rig, scratchFolder, uniqueId, until } from '../support/rig';
 import { buyerAtShop, pausedBuyer, TEA } from './buyer';
 
-async function resetToStart(temporal: Client, workflowId: string) {
+async function reset(temporal: Client, workflowId: string, to: 'find' | 'findLast' = 'find') {
   const { events } = await temporal.workflow.getHandle(workflowId).fetchHistory();
   await temporal.workflowService.resetWorkflowExecution({
     namespace: 'default',
     workflowExecution: { workflowId },
-    workflowTaskFinishEventId: events!.find((event) => event.workflowTaskCompletedEventAttributes)!.eventId,
+    workflowTaskFinishEventId: events![to]((event) => event.workflowTaskCompletedEventAttributes)!.eventId,
     requestId: uniqueId(),
   });
 }
@@ -27,7 +27,7 @@ test('a reset task is rebuilt from the store and held, and the signals that come
   await raw.signal('approve', { request: first.request, by: 'reviewer' });
   const second = await heldFor(task, 'approval', 'buy milk');
 
-  await resetToStart(temporal, task.id);
+  await reset(temporal, task.id);
   await until(task, ({ epoch }) => epoch === 2);
   const rebuilt = await task.settled();
   expect(rebuilt).toMatchObject({
@@ -41,9 +41,23 @@ test('a reset task is rebuilt from the store and held, and the signals that come
   await raw.signal('resume', { checkpoint: rebuilt.seal });
   await task.approve(second.request, { by: 'reviewer' });
   expect(await task.result()).toMatchObject({ ordered: ['tea', 'milk'] });
-  await resetToStart(temporal, task.id);
+  await reset(temporal, task.id);
   expect(await task.result()).toMatchObject({ ordered: ['tea', 'milk'] });
   expect(shop.charges()).toHaveLength(2);
+});
+
+test('a task that was reset while parked finds out when it is woken', async () => {
+  const { shop, buyer } = await buyerAtShop({ approval: true });
+  const { client, temporal } = await rig({ agents: [buyer] });
+  const task = await client.start(buyer, { id: uniqueId(), input: TEA.input });
+  const { request } = await heldFor(task, 'approval');
+  await reset(temporal, task.id, 'findLast');
+  await temporal.workflow.getHandle(task.id).signal('wake');
+  await heldFor(task, 'operator');
+  await task.resume();
+  await task.approve(request, { by: 'reviewer' });
+  expect(await task.result()).toEqual(TEA.result);
+  expect(shop.charges()).toHaveLength(1);
 });
 
 test('a task terminated during its charge is restored, and the old run’s late result settles the doubt', async () => {

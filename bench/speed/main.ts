@@ -1,0 +1,171 @@
+// holdpoint beside plain Temporal on one server, in alternating rounds.
+// Usage: npm run bench -- [--rounds 5] [--steps 30] [--only sqlite,postgres,cheap,latency,heap,parked]
+import { execFile } from 'node:child_process';
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs, promisify } from 'node:util';
+import { z } from 'zod';
+import { startDevServer } from '../../src/dev-server';
+import { startPostgres } from '../../test/support/postgres';
+import { startHoldpoint, startPlain, witness } from './contestants';
+
+const TASKS = 20;
+const SAMPLES = 40;
+const text = { type: 'string' } as const;
+const { rounds, steps, only } = z
+  .object({
+    rounds: z.coerce.number().int().positive().default(5),
+    steps: z.coerce.number().int().positive().default(30),
+    only: z.string().optional(),
+  })
+  .parse(parseArgs({ options: { rounds: text, steps: text, only: text } }).values);
+const wanted = (part: string) => only?.split(',').includes(part) ?? true;
+
+function quantile(samples: number[], share: number): number {
+  return samples.toSorted((a, b) => a - b)[Math.round(share * (samples.length - 1))] ?? NaN;
+}
+
+function report(
+  measure: string,
+  unit: string,
+  ours: number[],
+  plain: number[],
+  target: { least: number } | { most: number },
+) {
+  const show = (samples: number[]) => {
+    const [low, median, high] = [0.1, 0.5, 0.9].map((share) => quantile(samples, share).toFixed(1));
+    return `${median} ${unit}${samples.length > 1 ? ` (${low} to ${high})` : ''}`;
+  };
+  const ratio = quantile(ours, 0.5) / quantile(plain, 0.5);
+  const [met, goal] =
+    'least' in target
+      ? [ratio >= target.least, `at least ${target.least}`]
+      : [ratio <= target.most, `at most ${target.most}`];
+  console.log(
+    `${measure}\n  holdpoint ${show(ours)}, plain ${show(plain)}: ratio ${ratio.toFixed(2)}, ${met ? 'meets' : 'MISSES'} ${goal}`,
+  );
+}
+
+async function timed(action: () => Promise<unknown>): Promise<number> {
+  const began = performance.now();
+  await action();
+  return performance.now() - began;
+}
+
+/** Takes turns, and changes who goes first. The first round warms both up and is left out. */
+async function alternate(
+  count: number,
+  ours: () => Promise<number>,
+  plain: () => Promise<number>,
+): Promise<[number[], number[]]> {
+  const samples: [number[], number[]] = [[], []];
+  for (let round = 0; round <= count; round++) {
+    for (const side of round % 2 ? ([0, 1] as const) : ([1, 0] as const)) {
+      const sample = await (side === 0 ? ours : plain)();
+      if (round > 0) samples[side].push(sample);
+    }
+  }
+  return samples;
+}
+
+async function main() {
+  // On the checkout's disk: a temporary folder may be in memory, where a durable commit costs nothing.
+  mkdirSync('.cache', { recursive: true });
+  const folder = mkdtempSync(join('.cache', 'bench-'));
+  const [server, postgres] = await Promise.all([startDevServer(), startPostgres()]);
+  const plain = await startPlain(server.address);
+  const sqlite = await startHoldpoint(server.address, join(folder, 'store.db'));
+  const onPostgres = await startHoldpoint(server.address, postgres.url);
+  console.log(
+    `${cpus().length} cores (${cpus()[0]?.model}), Node ${process.version}. Medians, with the 10th to 90th percentile.\n`,
+  );
+
+  const rate = (start: () => Promise<{ result(): Promise<unknown> }>) => async () =>
+    (TASKS * steps * 1000) /
+    (await timed(() => Promise.all(Array.from({ length: TASKS }, async () => (await start()).result()))));
+  const plainRate = rate(() => plain.start('plainSteps', steps));
+  const throughputs = [
+    ['sqlite', 'Effect steps on SQLite', sqlite, 'effect', 0.85],
+    ['postgres', 'Effect steps on PostgreSQL', onPostgres, 'effect', 0.7],
+    ['cheap', 'Cheap tools on SQLite', sqlite, 'cheap', 2],
+  ] as const;
+  for (const [part, measure, { start }, tool, least] of throughputs) {
+    if (wanted(part))
+      report(
+        measure,
+        'steps/s',
+        ...(await alternate(
+          rounds,
+          rate(() => start({ tool, steps })),
+          plainRate,
+        )),
+        { least },
+      );
+  }
+
+  if (wanted('latency')) {
+    const idle = await plain.start('idle');
+    const update = () => timed(() => idle.executeUpdate('ping'));
+    const pause = async () => {
+      const task = await sqlite.start({ tool: 'effect', steps: 0, park: true });
+      while (!(await task.checkpoint()).wait) await sleep(10);
+      return timed(() => task.pause());
+    };
+    const approve = async () => {
+      const task = await sqlite.start({ tool: 'gated', steps: 1 });
+      const request = (await task.settled()).pending[0]?.approval?.request ?? '';
+      const started = new Promise<void>((resolve) => (witness.onGated = resolve));
+      const [took] = await Promise.all([timed(() => started), task.approve(request, { by: 'reviewer' })]);
+      return task.result().then(() => took);
+    };
+    report(
+      'Pause of an idle task until sealed, against an update',
+      'ms',
+      ...(await alternate(SAMPLES, pause, update)),
+      { most: 3 },
+    );
+    report(
+      'Approval until the effect starts, against an update',
+      'ms',
+      ...(await alternate(SAMPLES, approve, update)),
+      { most: 3 },
+    );
+  }
+
+  if (wanted('heap')) {
+    const heap = async (kind: string) => {
+      const args = [
+        '--expose-gc',
+        '--require',
+        'tsx/cjs',
+        require.resolve('./heap'),
+        kind,
+        server.address,
+        join(folder, 'heap.db'),
+      ];
+      return [Number((await promisify(execFile)(process.execPath, args)).stdout) / 1024];
+    };
+    report('Heap for a cached task, against an empty workflow', 'kB', await heap('holdpoint'), await heap('plain'), {
+      most: 2,
+    });
+  }
+
+  if (wanted('parked')) {
+    const task = await sqlite.start({ tool: 'gated', steps: 1 });
+    await task.settled();
+    const events = async () => (await plain.temporal.workflow.getHandle(task.id).fetchHistory()).events ?? [];
+    const before = await events();
+    await sleep(15_000);
+    const timers = before.filter((event) => event.timerStartedEventAttributes).length;
+    console.log(
+      `A task parked for approval\n  ${timers} timers set, ${(await events()).length - before.length} history events in 15 s`,
+    );
+  }
+
+  for (const contestant of [plain, sqlite, onPostgres]) await contestant.stop();
+  await Promise.all([server.stop(), postgres.stop()]);
+  rmSync(folder, { recursive: true });
+}
+void main();
