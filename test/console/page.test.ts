@@ -21,15 +21,18 @@ describeInBrowser('the review page', () => {
       await page.route(/\/review\/\??$/, (route) => clicks[n]!.pass().then(() => route.continue()));
     await Promise.all(pages.map((page) => button(page, 'Approve').click()));
     await Promise.all(clicks.map(({ reached }) => reached));
+    const charging = shop.hooks.hold('after', { kind: 'charge' });
     for (const click of clicks) click.open();
 
-    await task.result();
+    await charging.reached;
     const approvals = (await client.records.trail(task.id)).filter(({ type }) => type === 'approved');
     expect(approvals).toMatchObject([{ authenticated: true }]);
     const winner = approvals[0]!.by!;
     const [first, second] = winner === names[0] ? pages : pages.toReversed();
     await sees(first!.getByRole('article'), `Approved by ${winner}.`);
     await sees(second!.getByRole('article'), new RegExp(`already-decided.*approved by ${winner}`));
+    charging.release();
+    await task.result();
     await sees(first!.getByRole('region', { name: 'Timeline' }), `${winner} signed in`);
     await sees(first!.getByRole('region', { name: 'Earlier effects' }), 'purchase');
     expect(shop.charges()).toHaveLength(1);
