@@ -76,8 +76,8 @@ export function adapt(foreign: Foreign, override: ToolOverride<never> = {}): Too
   try {
     const adapted = define(foreign, override);
     const { offer } = foreign;
-    const declaration = override.description ? { description: override.description } : {};
-    setOffer(adapted, { ...offer, declaration: { ...offer.declaration, ...declaration } });
+    const { description = offer.declaration.description } = override;
+    setOffer(adapted, { ...offer, declaration: { ...offer.declaration, description } as Offer['declaration'] });
     return adapted;
   } catch (error) {
     throw badDefinition(`Tool ${foreign.name}: ${messageOf(error)}`);

@@ -1,0 +1,57 @@
+// AI SDK 7 is ESM only and needs a newer Node than jest runs on here, so its worker is a process of its own.
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { cpSync, existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { WIRES } from '../ai/fixtures/provider';
+import { story } from '../ai/fixtures/story';
+import { node24 } from '../support/node24';
+import { projectRoot } from '../support/processes';
+import { onEnd } from '../support/rig';
+
+const PACKAGES = ['ai@7', '@ai-sdk/anthropic@4', '@ai-sdk/openai-compatible@3'];
+/** A copy of the source, which finds these packages beside it and all others in the project. */
+const copy = join(projectRoot, '.cache', 'ai-sdk-7');
+const run = promisify(execFile);
+let node: string;
+
+beforeAll(async () => {
+  node = await node24();
+  mkdirSync(copy, { recursive: true });
+  if (!existsSync(join(copy, 'package-lock.json'))) {
+    writeFileSync(join(copy, 'package.json'), '{"private": true}');
+    await run('npm', ['install', '--ignore-scripts', '--legacy-peer-deps', '--no-audit', ...PACKAGES], { cwd: copy });
+  }
+  for (const path of ['src', 'examples', 'test/ai/fixtures', 'tsconfig.json']) {
+    rmSync(join(copy, path), { recursive: true, force: true });
+    cpSync(join(projectRoot, path), join(copy, path), { recursive: true });
+  }
+}, 600_000);
+
+test('the source and its users compile against the types of AI SDK 7', async () => {
+  const include = ['src/ai', 'examples/researcher/agent.ts', 'test/ai/fixtures/buyer.ts'];
+  writeFileSync(join(copy, 'check.json'), JSON.stringify({ extends: './tsconfig.json', include }));
+  const checking = run(node, [require.resolve('typescript/bin/tsc'), '-p', 'check.json'], { cwd: copy });
+  expect(await checking.catch((failure: unknown) => failure)).toEqual({ stdout: '', stderr: '' });
+});
+
+test.each(WIRES)('the whole story runs on AI SDK 7, on the %s wire', (wire) =>
+  story(
+    wire,
+    async ({ provider, shop }, { env }) => {
+      const args = ['--require', require.resolve('tsx/cjs'), 'test/ai/fixtures/story-worker.ts', wire, provider, shop];
+      const worker = spawn(node, args, { cwd: copy, env: { ...process.env, ...env } });
+      let stderr = '';
+      worker.stderr.on('data', (text) => (stderr += text));
+      const exited = once(worker, 'exit');
+      const stop = () => (worker.kill('SIGKILL'), exited);
+      onEnd(stop);
+      const said = await Promise.race([once(worker.stdout, 'data'), exited.then(() => stderr)]);
+      expect(String(said)).toMatch(/^Ready with ai 7\.\S+ on Node v(2[4-9]|[3-9]\d)/);
+      return { stop };
+    },
+    // SQLite's driver is compiled for one version of Node.
+    { kind: 'postgres' },
+  ),
+);
