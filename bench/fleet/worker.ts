@@ -27,7 +27,10 @@ async function main({ kind, address, store, step }: Settings): Promise<void> {
     await sleep(step * (1 + 2 * Math.random()));
     call.ended = Date.now();
   }
-  Runtime.install({ logger: new DefaultLogger('ERROR') });
+  Runtime.install({
+    logger: new DefaultLogger('ERROR'),
+    telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' } } },
+  });
   const temporal = {
     connection: await NativeConnection.connect({ address }),
     namespace: 'default',

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { defineAgent, NotApplied, type Notice } from 'holdpoint';
 import { createClient } from 'holdpoint/client';
 import { z } from 'zod';
+import { startDevServer } from '../../src/dev-server';
 import { heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
 import { busyCrew, crew, eventually, startMany } from './crew';
 
@@ -243,4 +244,27 @@ test("a store that the namespace's tasks do not use is refused, and so are bad o
   await expect(client.fleet.resume('deploy', { rate: 0 })).rejects.toMatchObject({ code: 'invalid-command' });
   await expect(client.fleet.resume('deploy')).rejects.toMatchObject({ code: 'unknown-fleet' });
   expect(await client.fleet.list()).toEqual([]);
+});
+
+test('the gate closes when Temporal cannot be reached, and the error says so', async () => {
+  const { agent, sent, busy, open } = busyCrew(1);
+  const { client, config } = await rig({ agents: [agent] });
+  const [task] = await startMany(client, agent, 1);
+  await busy;
+  const stopped = await startDevServer();
+  await stopped.stop();
+  process.env.TEMPORAL_ADDRESS = stopped.address;
+  onEnd(() => delete process.env.TEMPORAL_ADDRESS);
+  const cutOff = createClient(config);
+  onEnd(() => cutOff.close());
+
+  await expect(cutOff.fleet.pause('incident')).rejects.toMatchObject({
+    code: 'no-server',
+    message: expect.stringContaining('is closed'),
+  });
+  open();
+  await heldFor(task!, 'fleet');
+  expect(sent).toHaveLength(1);
+  await client.fleet.resume('incident');
+  expect(await task!.result()).toBe(2);
 });
