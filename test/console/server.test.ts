@@ -51,7 +51,7 @@ test('only a signed-in reviewer, posting from the page itself, can decide', asyn
 
   // As a mail scanner would, even one that has the reviewer's cookie.
   for (const method of ['GET', 'HEAD', 'PUT', 'OPTIONS']) {
-    const { status } = await fetch(`${url}?${new URLSearchParams(approve)}`, { method, headers: reviewer });
+    const { status } = await fetch(`${url}?${new URLSearchParams(approve).toString()}`, { method, headers: reviewer });
     expect(status).toBe(['GET', 'HEAD'].includes(method) ? 200 : 405);
   }
   expect(await client.records.trail(task.id)).toHaveLength(entries);
@@ -152,9 +152,10 @@ test('a resume from a page that shows an older checkpoint is refused', async () 
 });
 
 test('with 2,000 tasks waiting, the inbox sends one page, oldest first, and reads the store once for all', async () => {
-  const { asking, openStore, client } = await desk();
+  const made = await desk();
+  const { asking, client } = made;
   const { task } = await asking();
-  const store = await openStore();
+  const store = await made.openStore();
   await store.write({ gate: 'shared' }, async (db) => {
     const original = (await db.tasks.get(task.id))!;
     for (let n = 1; n < 2000; n++) {
@@ -179,14 +180,15 @@ test('with 2,000 tasks waiting, the inbox sends one page, oldest first, and read
 });
 
 test('`holdpoint console` refuses a missing store, prints its link, and stops when asked', async () => {
-  const { env, openStore } = await rig();
+  const made = await rig();
+  const { env } = made;
   const args = ['console', '--port', '0', '--by', 'operator'];
   expect(await runEntry('src/cli/main.ts', args, { env })).toMatchObject({
     code: 3,
     stderr: expect.stringContaining('no-store'),
   });
 
-  await openStore();
+  await made.openStore();
   const secret = uniqueId('a-token-of-my-own');
   const command = spawnEntry('src/cli/main.ts', args, { env: { ...env, HOLDPOINT_CONSOLE_TOKEN: secret } });
   onEnd(() => command.stop());

@@ -64,6 +64,10 @@ export function reader<View>(view: string): (query?: Record<string, string>) => 
   };
 }
 
+export async function readOnce<View>(view: string, query?: Record<string, string>): Promise<View> {
+  return (await reader<View>(view)(query)) as View;
+}
+
 export async function post(command: Command): Promise<Outcome> {
   const lost = "The console's server did not answer, so this may or may not have arrived. It is safe to send again.";
   const body = JSON.stringify({ ...command, by: declaredName.get() });

@@ -1,7 +1,7 @@
 import type { FleetReport, FleetStatus, SharedBudget, Straggler } from '../../client';
 import type { Selector } from '../../protocol/selector';
 import type { FleetsView } from '../views';
-import { reader } from './api';
+import { reader, readOnce } from './api';
 import { button, fill, h, live, liveList, type Child } from './dom';
 import { badge, code, count, emptyState, facts, meters, plural, sentence, span, taskLink, when } from './format';
 import type { Screen } from './screen';
@@ -122,8 +122,8 @@ function holdCard({ name, latest }: Identity) {
   // A report reads the trail of every task that was held, so it is made only when it is asked for.
   async function load() {
     fill(report, h('p', 'muted', 'Checking every task…'));
-    const made = await reader<FleetReport>('report')({ id: name }).catch((error: Error) => error);
-    fill(report, made instanceof Error ? h('p', 'note bad', made.message) : made && reportOf(made));
+    const made = await readOnce<FleetReport>('report', { id: name }).catch((error: Error) => error);
+    fill(report, made instanceof Error ? h('p', 'note bad', made.message) : reportOf(made));
     ask.textContent = 'Check again';
   }
   const ask = button('Show the report', () => void load());

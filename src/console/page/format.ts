@@ -75,7 +75,7 @@ export function facts(...parts: Child[]): HTMLElement {
   return h(
     'p',
     'facts',
-    parts.map((part) => part && h('span', {}, part)),
+    parts.map((part) => part && h('span', {}, part, ' ')),
   );
 }
 

@@ -1,6 +1,6 @@
 import type { Session } from '../access';
 import type { Health } from '../views';
-import { declaredName, reader, token, type Problem } from './api';
+import { declaredName, reader, readOnce, token } from './api';
 import { button, field, fill, form, h, live } from './dom';
 import { badge, emptyState, refreshTimes } from './format';
 import { fleetsScreen } from './fleets';
@@ -93,7 +93,7 @@ function route(): void {
   const polling = poll(async () => {
     try {
       if (!session) {
-        session = (await reader<Session>('session')()) as Session;
+        session = await readOnce<Session>('session');
         showSession(session);
         health.now();
       }
@@ -107,7 +107,7 @@ function route(): void {
       }
     } catch (error) {
       if (left) return;
-      const { code = 'internal', message } = error as Partial<Problem> & Error;
+      const { code = 'internal', message } = error as Error & { code?: string };
       // What the reviewer has typed stays, unless they need the form for a new token.
       const keep = screen?.element.isConnected && code !== 'token-required';
       trouble.stale = keep ? message : undefined;
