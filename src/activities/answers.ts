@@ -8,6 +8,7 @@ import type { Json } from '../protocol/json';
 import { stepOf } from '../protocol/status';
 import { adopt } from './adopt';
 import { approve, reject, type ApprovalRequest } from './approvals';
+import { askerOf } from './children';
 import { resolve } from './doubts';
 import { checkEdit } from './edits';
 import { complete, end } from './outcomes';
@@ -61,12 +62,14 @@ function acceptFailure(turn: Turn, hold: HoldOf<'failure'>, command: Command<'re
 /** Applies an approve, a reject or a resolve to the request that it names. `payload` is the command as it was sent. */
 export async function answer(turn: Turn, command: Answer, actor: Actor, payload: Json): Promise<Outcome> {
   const hold = findRequest(turn, command.request);
-  if (!hold) return duplicate(await answerClosed(turn, command));
-  if (hold.task) {
-    turn.send({ kind: 'command', task: hold.task, name: command.name, payload });
-    const message = `The request is child task ${hold.task}'s, which gives the verdict.`;
-    return { outcome: 'forwarded', to: hold.task, message };
+  // A parent stops showing a child's request once the child runs again, but a late answer is still the child's to judge.
+  const child = hold ? hold.task : await askerOf(turn, command.request);
+  if (child) {
+    turn.send({ kind: 'command', task: child, name: command.name, payload });
+    const message = `The request is child task ${child}'s, which gives the verdict.`;
+    return { outcome: 'forwarded', to: child, message };
   }
+  if (!hold) return duplicate(await answerClosed(turn, command));
   const step = turn.step(stepOf(hold));
   if (hold.kind === 'approval' && step?.approval && command.name !== 'resolve') {
     return review(turn, { hold, step, approval: step.approval }, command, actor);

@@ -99,8 +99,9 @@ test('of an approve and a reject sent at once, one wins and the other is told', 
 });
 
 test('an approval of one amount does not buy another that was put in the store', async () => {
-  const { start, bought, openStore } = await buying();
-  const [task, store] = await Promise.all([start(), openStore()]);
+  const buyer = await buying();
+  const { start, bought } = buyer;
+  const [task, store] = await Promise.all([start(), buyer.openStore()]);
   const { request } = await heldFor(task, 'approval');
   const setCents = (cents: number) =>
     store.write({ gate: 'exclusive' }, async (db) => {

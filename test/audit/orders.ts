@@ -1,5 +1,4 @@
 import { defineAgent, effect, NotApplied, tool, type AgentOptions } from 'holdpoint';
-import { z } from 'zod';
 import { Order, shopClient } from '../../examples/services/shop-client';
 
 export const DEAREST = 100_00;

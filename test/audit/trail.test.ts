@@ -101,7 +101,10 @@ test.each(STORES)('verify finds each way of changing a trail, and says where (%s
     (await records.verify(id, { checkpoint })).faults.map(({ kind, n }) => `${kind} ${n}`);
 
   /** Stores the entries, each in its own place unless `places` moves it. The task's record may be made to agree. */
-  async function store(entries: AuditEntry[], { agree = false, places = {} as Record<number, number> } = {}) {
+  async function store(
+    entries: AuditEntry[],
+    { agree, places = {} }: { agree?: boolean; places?: Record<number, number> } = {},
+  ) {
     await tamper((db) => {
       db.audit.delete({ task: id });
       // The table takes an entry's place from `n`, and its text from toJSON.
