@@ -2,11 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { shortId } from '../protocol/digest';
 import type { FleetSummary, Sweep, Swept, Tally } from '../protocol/fleet';
-import { NOTICE_SIGNAL, NOTICE_WORKFLOW, WAKE_SIGNAL } from '../protocol/names';
-import type { FleetEvent, Notice } from '../protocol/notice';
+import { WAKE_SIGNAL } from '../protocol/names';
+import type { FleetEvent } from '../protocol/notice';
 import { iso } from '../protocol/time';
 import { changeFleet, gates, holdOf, pageOfTasks, placeOf, requireFleet, type FleetRecord } from '../store/fleets';
 import type { TaskRecord } from '../store/records';
+import { postNotice } from './deliver';
 import type { Runtime } from './runtime';
 
 // The workflow goes over the live tasks in passes. The first ones wake tasks, and the rest only count them for the UI.
@@ -89,12 +90,7 @@ async function announce({ runtime, client }: Sweeper, fleet: FleetRecord, seen: 
   const subject = shortId('subject', store.namespace, id);
   const post = (type: FleetEvent['type'], at: number, { by, reason }: { by?: string; reason?: string }) => {
     const about = { id: shortId('notice', subject, type), subject, at: iso(at), namespace: store.namespace };
-    return client.workflow.signalWithStart(NOTICE_WORKFLOW, {
-      workflowId: `holdpoint-notice/${subject}`,
-      taskQueue: workflow.taskQueue,
-      signal: NOTICE_SIGNAL,
-      signalArgs: [{ ...about, type, name, by, reason, tasks } satisfies Notice],
-    });
+    return postNotice(client, workflow.taskQueue, { ...about, type, name, by, reason, tasks });
   };
   if (!told) await post('fleet-paused', fleet.closedAt, fleet);
   if (release) await post('fleet-resumed', release.at, release);

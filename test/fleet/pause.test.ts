@@ -211,7 +211,7 @@ test('a pause that is resumed while it drains does not report success', async ()
   const [task] = await startMany(client, agent, 1);
   await busy;
   let resuming: Promise<unknown> | undefined;
-  const pausing = client.fleet.pause('deploy', { onProgress: () => (resuming ??= client.fleet.resume('deploy')) });
+  const pausing = client.fleet.pause('deploy', { onProgress: () => void (resuming ??= client.fleet.resume('deploy')) });
   await expect(pausing).rejects.toMatchObject({ code: 'superseded' });
   await resuming;
   open();

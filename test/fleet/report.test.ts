@@ -1,4 +1,3 @@
-import type { AuditEntry } from '../../src/protocol/audit';
 import { iso } from '../../src/protocol/time';
 import { rig } from '../support/rig';
 import { busyCrew, startMany } from './crew';
@@ -29,7 +28,7 @@ test("each of the report's checks fails when the records show its fault", async 
     db.members.put({ ...member, validated: false, pending: ['forgotten'] });
     const trail = await db.audit.find({ task: task!.id });
     const claim = trail.find(({ type }) => type === 'claimed')!;
-    db.audit.put({ ...claim, n: trail.length + 1, at: iso(Date.parse(closedAt) + 1) } as AuditEntry);
+    db.audit.put({ ...claim, n: trail.length + 1, at: iso(Date.parse(closedAt) + 1) });
     const entry = (await db.effects.find({ task: task!.id })).find(({ step }) => step === 'send-1')!;
     db.effects.put({ ...entry, evidence: [{ at: db.now, claim: 2, contradicts: false, result: 'another' }] });
   });
