@@ -2,8 +2,12 @@ import { fork } from 'node:child_process';
 import { openChannel, type Handlers, type RehearsalSide, type Remote, type WorkerSide } from './channel';
 
 const OUTPUT_KEPT = 2000;
-/** Temporal loads in half the time before the TypeScript hook is in. */
-const FROM_SOURCE = ['@temporalio/worker', 'tsx/cjs'];
+
+/** Not `--require`, which Temporal's thread would repeat. And Temporal loads in half the time before the hook is in. */
+function fromSource(main: string): string[] {
+  const files = [require.resolve('@temporalio/worker'), require.resolve('tsx/cjs'), main];
+  return ['-e', files.map((file) => `require(${JSON.stringify(file)});`).join('')];
+}
 
 export interface WorkerProcess {
   /** Rejects if the process ends first. */
@@ -19,7 +23,7 @@ function spawn(env: Record<string, string>): WorkerProcess {
   const main = require.resolve('./worker-main');
   const child = fork(main, {
     // Never the caller's own flags: a test runner's or a debugger's would break the worker.
-    execArgv: main.endsWith('.ts') ? FROM_SOURCE.flatMap((name) => ['--require', require.resolve(name)]) : [],
+    execArgv: main.endsWith('.ts') ? fromSource(main) : [],
     env: { ...process.env, ...env },
     serialization: 'advanced',
     stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
