@@ -3,6 +3,7 @@ import type { Config } from '../protocol/config';
 import { noServer, taskQueueOf, temporalSettings } from '../protocol/connection';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import { openStore, type Store } from '../store/store';
+import { connect } from './connect';
 
 export interface ClientOptions extends Config {
   /** Your own Temporal client, whose codecs the store then uses. Otherwise one is made from Temporal's configuration. */
@@ -11,6 +12,7 @@ export interface ClientOptions extends Config {
 
 const GRPC = { deadlineExceeded: 4, unavailable: 14 };
 const WORKFLOW_QUEUE = 1;
+const CLOSED = 'This client has been closed. Create another.';
 const CALL_TIMEOUT = 10_000;
 
 /** The gRPC status that caused an error, however the SDK wrapped it. */
@@ -26,6 +28,7 @@ export class Link {
   private readonly settings?: ReturnType<typeof temporalSettings>;
   private connecting?: Promise<Client>;
   private opening?: Promise<Store>;
+  private closed = false;
 
   constructor(private readonly options: ClientOptions) {
     this.taskQueue = taskQueueOf(options);
@@ -36,7 +39,8 @@ export class Link {
   temporal(): Promise<Client> {
     const { client, codecs: payloadCodecs } = this.options;
     if (client) return Promise.resolve(client);
-    return (this.connecting ??= Connection.connect({ connectTimeout: 4000, ...this.settings?.connectionOptions }).then(
+    if (this.closed) return Promise.reject(new HoldpointError('no-server', CLOSED));
+    return (this.connecting ??= connect(this.settings?.connectionOptions).then(
       (connection) => new Client({ connection, namespace: this.namespace, dataConverter: { payloadCodecs } }),
       (error: unknown) => {
         this.connecting = undefined;
@@ -58,6 +62,7 @@ export class Link {
   }
 
   store(): Promise<Store> {
+    if (this.closed) return Promise.reject(new HoldpointError('store-unavailable', CLOSED));
     const { store, client, codecs = client?.options.loadedDataConverter.payloadCodecs } = this.options;
     return (this.opening ??= openStore({ store, namespace: this.namespace, codecs }).catch((error: unknown) => {
       this.opening = undefined;
@@ -87,6 +92,7 @@ export class Link {
   }
 
   async close(): Promise<void> {
+    this.closed = true;
     const [client, store] = await Promise.all([
       this.connecting?.catch(() => undefined),
       this.opening?.catch(() => undefined),

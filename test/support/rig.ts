@@ -84,7 +84,7 @@ export async function rig({ agents, kind = 'sqlite', address = sharedTemporalAdd
     /** For worker and command-line processes. */
     env: { TEMPORAL_ADDRESS: address, HOLDPOINT_STORE: store, HOLDPOINT_TASK_QUEUE: config.taskQueue },
     /** The store itself, to look behind the product or to damage it. */
-    async openStore() {
+    openStore: async () => {
       const opened = await openStore({ store, namespace: 'default', codecs: config.codecs, create: true });
       onEnd(() => opened.close());
       return opened;
