@@ -26,8 +26,8 @@ async function setUp() {
   const client = createClient({ ...config, client: server.environment.client });
   cleanUps.push(shop.stop, mail.stop, () => client.close());
 
-  /** Returns what kills the worker. */
-  function startWorker(): () => Promise<unknown> {
+  /** Returns, once the worker is ready, what kills it. */
+  async function startWorker(): Promise<() => Promise<unknown>> {
     const args = ['--require', require.resolve('tsx/cjs'), join(__dirname, 'worker.ts'), shop.url, mail.url];
     const env = {
       ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^TEMPORAL_(?!CLI)/.test(name))),
@@ -35,10 +35,13 @@ async function setUp() {
       HOLDPOINT_STORE: config.store,
       HOLDPOINT_TASK_QUEUE: config.taskQueue,
     };
-    const worker = spawn(process.execPath, args, { env, stdio: 'inherit' });
+    const worker = spawn(process.execPath, args, { env, stdio: ['ignore', 'pipe', 'inherit'] });
     const exited = once(worker, 'exit');
     const kill = () => (worker.kill('SIGKILL'), exited);
     cleanUps.push(kill);
+    worker.stdout.pipe(process.stdout, { end: false });
+    const ready = await Promise.race([once(worker.stdout, 'data'), exited.then(() => undefined)]);
+    if (!ready) throw new Error('The worker did not start.');
     return kill;
   }
   return { shop, mail, client, startWorker, agent: researcherAgent({ shop: shop.url, mail: mail.url }) };
@@ -58,7 +61,7 @@ async function approveAll(task: TaskHandle): Promise<Checkpoint> {
 async function story(): Promise<number> {
   console.log(`Model: ${chooseModel().label}`);
   const { shop, mail, client, startWorker, agent } = await setUp();
-  const kill = startWorker();
+  const kill = await startWorker();
   const charging = shop.hooks.hold('after', { kind: 'charge' });
   const task = await client.start(agent, { id: 'research-1', input: BRIEF });
 
@@ -71,7 +74,7 @@ async function story(): Promise<number> {
     console.log(`Paused in the middle of a batch. Completed: ${names(completed)}. Pending: ${names(pending)}.`);
     await kill();
     console.log('The worker was killed. Another takes over.');
-    startWorker();
+    await startWorker();
     await task.resume({ by: 'operator' });
   }
   charging.release();

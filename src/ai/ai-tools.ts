@@ -65,6 +65,7 @@ function foreignOf(name: string, source: AiTool, context: unknown): Foreign {
     input,
     readOnly: false,
     approval: needsApproval ? asks : undefined,
+    // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-assertion -- AI SDK 7's types need it.
     offer: { declaration: declaration as AiTool, present: toModelOutput },
     async run(value, { idempotencyKey, step, signal }) {
       const checked = finish ? await finish(value) : value;

@@ -112,7 +112,7 @@ export async function mcpTools(
     // MCP allows names that model providers refuse.
     const name = `${prefix}${source.name}`.replace(/[^\w-]/g, '_').slice(0, 64);
     if (tools.has(name)) throw badDefinition(`Two of the server's tools would be named ${name}. Leave one out.`);
-    tools.set(name, adapt(foreignOf(client, source), override as ToolOverride<never> | undefined));
+    tools.set(name, adapt(foreignOf(client, source), override));
   }
   return Object.fromEntries(tools);
 }

@@ -77,6 +77,7 @@ export function adapt(foreign: Foreign, override: ToolOverride<never> = {}): Too
     const adapted = define(foreign, override);
     const { offer } = foreign;
     const { description = offer.declaration.description } = override;
+    // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-assertion -- AI SDK 7's types need it.
     setOffer(adapted, { ...offer, declaration: { ...offer.declaration, description } as Offer['declaration'] });
     return adapted;
   } catch (error) {
