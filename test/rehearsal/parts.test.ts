@@ -42,7 +42,7 @@ describe('which effects are real', () => {
     [{ runRealEffects: 'false' }, 'options.runRealEffects: expected true, or the names of effects'],
     [{ runRealEffects: true, standins: { send: null } }, 'standins'],
   ])('%j is refused', (options, message) => {
-    expect(() => real(options)).toThrow(message);
+    expect(() => real(options as Partial<RehearsalOptions>)).toThrow(message);
   });
 });
 
