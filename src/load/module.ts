@@ -8,15 +8,15 @@ type Exports = Record<string, unknown>;
 /* eslint-disable @typescript-eslint/no-require-imports -- a hook slows every later import, so it waits until it is needed */
 const hooks = {
   commonjs: () => (require('tsx/cjs/api') as typeof import('tsx/cjs/api')).register(),
-  module: () => (require('tsx/esm/api') as typeof import('tsx/esm/api')).register(),
+  // The CommonJS build of this one looks for its hooks in the wrong folder.
+  module: async () => (await import('tsx/esm/api')).register(),
 };
 const requireFile = (file: string) => require(file) as unknown;
 /* eslint-enable @typescript-eslint/no-require-imports */
 
-const installed = new Set<keyof typeof hooks>();
-function install(format: keyof typeof hooks): void {
-  if (!installed.has(format)) hooks[format]();
-  installed.add(format);
+const installed: Partial<Record<keyof typeof hooks, unknown>> = {};
+async function install(format: keyof typeof hooks): Promise<void> {
+  await (installed[format] ??= hooks[format]());
 }
 
 /** Node's own rule: the extension, and then the nearest package.json. */
@@ -33,9 +33,9 @@ function isEsModule(file: string): boolean {
 
 async function evaluate(file: string): Promise<Exports> {
   // An ES module may import CommonJS ones.
-  install('commonjs');
+  await install('commonjs');
   if (isEsModule(file)) {
-    install('module');
+    await install('module');
     return (await import(pathToFileURL(file).href)) as Exports;
   }
   const exported = requireFile(file);

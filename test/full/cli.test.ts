@@ -141,7 +141,7 @@ describe('steering', () => {
     const task = await client.start(reader, { id: uniqueId(), input: {} });
     await until(task, ({ wait }) => wait);
     await task.pause();
-    for (const _ of [1, 2]) await cli.text(['message', task.id, '12', '--command-id', 'first']);
+    for (let sent = 0; sent < 2; sent++) await cli.text(['message', task.id, '12', '--command-id', 'first']);
     await cli.text(['message', task.id, '--body', '12']);
 
     const piped = await cli.text(['checkpoint', task.id]);
@@ -261,7 +261,7 @@ describe('modules', () => {
     const config = `
       console.log('a banner');
       class Reversing {
-        #turn = (payloads: any[]) => payloads.map((payload) => ({ ...payload, data: Buffer.from(payload.data).reverse() }));
+        #turn = (payloads: any[]) => payloads.map((payload) => ({ ...payload, data: Buffer.from(payload.data ?? []).reverse() }));
         async encode(payloads: any[]) { return this.#turn(payloads); }
         async decode(payloads: any[]) { return this.#turn(payloads); }
       }
