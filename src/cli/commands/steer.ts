@@ -40,7 +40,7 @@ async function stop(session: Session, id: string, flags: StopFlags, send: Send):
   const verdict = await verdictOf(session, id, flags, send);
   const workflow = new TaskWorkflow(await session.link(), id);
   // The command has succeeded, whatever becomes of this question.
-  const standing = await workflow.query<Standing>(VERDICT_QUERY, [], '', 1).catch(() => undefined);
+  const standing = await workflow.query<Standing>(VERDICT_QUERY, []).catch(() => undefined);
   const { status, known } = standing ?? {};
   const seal = status === 'running' || status === 'draining' ? undefined : known?.seal;
   const lines = [
