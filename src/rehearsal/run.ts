@@ -72,6 +72,8 @@ export class Run {
   private readonly reached = deferred<{ call: Call; release: () => void }>();
   private readonly lost = new Set<string>();
   private readonly workers: WorkerProcess[] = [];
+  /** Waits that lost a race. The SDK throws from a timer if one of them retries on a closed connection. */
+  private readonly waits: Promise<unknown>[] = [];
   private messagesSent = 0;
   private over = false;
 
@@ -129,7 +131,10 @@ export class Run {
       if (!stage.place.local && this.family.length === 0) {
         await this.task.cancel({ by: 'rehearsal', timeout: '5s' }).catch(() => undefined);
       }
+      // They end with the task, or else once its workers are gone.
+      if (this.family.length > 0) await Promise.allSettled(this.waits);
       await Promise.all(this.workers.map((worker) => worker.kill()));
+      await Promise.allSettled(this.waits);
       await this.client.close();
     }
     const after = await this.count();
@@ -185,7 +190,9 @@ export class Run {
     const { input, budget } = options;
     await this.client.start(agent, { id: this.id, input, budget, by: 'rehearsal', tags: ['rehearsal'] });
     for (let acted = false; !this.over;) {
-      const next = await Promise.race([...(acted ? [] : [this.reached.promise]), this.task.settled()]);
+      const settled = this.task.settled();
+      this.waits.push(settled);
+      const next = await Promise.race([...(acted ? [] : [this.reached.promise]), settled]);
       if ('release' in next) {
         acted = true;
         await this.disturbance.act?.(this, next.call, next.release);
