@@ -2,7 +2,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { parseArgs } from 'node:util';
 import { appliesToPlain, BLOWS, diceOf, nameOf, type Blow } from './faults';
 import { runChaos, type Report, type Script } from './run';
-import type { Subject } from './terms';
+import { stretchTimes, type Subject } from './terms';
 
 const USAGE = 'Usage: npm run chaos -- [--seed TEXT] [--short] [--only sqlite|postgres|plain] [--json]';
 const EVIDENCE = '.holdpoint/chaos.json';
@@ -22,6 +22,13 @@ function scriptsOf(seed: string, short: boolean): Script[] {
   blows.plain = blows.plain.filter(appliesToPlain);
   const subjects = ['sqlite', 'postgres', 'plain'] as const;
   return subjects.map((subject) => ({ subject, seed, blows: blows[subject], tasksPerRound: short ? 2 : 3 }));
+}
+
+/** 1 on a machine with a core to spare, and more the smaller the share of one that a busy loop gets. */
+function crowding(): number {
+  const [began, used] = [performance.now(), process.cpuUsage()];
+  for (let spent = process.cpuUsage(used); spent.user + spent.system < 200_000;) spent = process.cpuUsage(used);
+  return Math.min(Math.ceil((performance.now() - began) / 600), 6);
 }
 
 const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
@@ -71,6 +78,9 @@ function readArguments() {
 
 async function main(): Promise<void> {
   const { seed, scripts, json } = readArguments();
+  const stretch = crowding();
+  if (stretch > 1) console.error(`The machine is busy, so every timeout is ${stretch} times as long.`);
+  stretchTimes(stretch);
   const stop = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stop.abort(new Error('Interrupted.')));
   // Every run must have stopped its servers before a failure ends the process.

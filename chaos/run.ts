@@ -90,7 +90,14 @@ async function perform(
   const tally = new Tally();
   const tasks = new Tasks(subject, temporal, dice);
   const provider = await startProvider(dice, tally, tasks);
-  const pool = new Pool({ address, bundle, store: stage.storeUrl, gateway: provider.gateway, shop: provider.shop });
+  const pool = new Pool({
+    address,
+    bundle,
+    store: stage.storeUrl,
+    gateway: provider.gateway,
+    shop: provider.shop,
+    times: TIMES,
+  });
   const done = new AbortController();
   const operating = store && operate({ temporal, store, provider, dice, tally }, done.signal);
   undo.push(() => {
@@ -123,7 +130,7 @@ async function perform(
       return 1;
     }
     // From just past the heartbeat to past the time at which a claim settles.
-    const freeze = TIMES.heartbeat + 500 + dice('freeze', round) * (TIMES.timeout + TIMES.settle - 1000);
+    const freeze = TIMES.heartbeat * (1.25 + 1.5 * dice('freeze', round));
     let [sprung, steps] = [false, -1];
     void pool.strike(blow, dice('victim', round), freeze, () => (sprung = true)).then((caught) => (steps = caught));
     await addTasks();

@@ -36,7 +36,7 @@ export async function setStage(subject: Subject, onEnd: (undo: () => Promise<unk
   // By default, a workflow task that dies with its worker is waited for for ten seconds.
   const options = {
     dbFile: join(folder, 'temporal.db'),
-    dynamicConfig: { 'history.defaultWorkflowTaskTimeout': '3s' },
+    dynamicConfig: { 'history.defaultWorkflowTaskTimeout': `${2 * TIMES.timeout}ms` },
   };
   let server = await startDevServer(options);
   onEnd(() => server.stop());
@@ -64,7 +64,7 @@ export async function setStage(subject: Subject, onEnd: (undo: () => Promise<unk
     },
     async interruptStore() {
       // SQLite has no server to restart. Its outage is another process that keeps the write lock.
-      if (!postgres) return store?.write({ gate: 'exclusive' }, () => sleep(TIMES.heartbeat + 500));
+      if (!postgres) return store?.write({ gate: 'exclusive' }, () => sleep(1.25 * TIMES.heartbeat));
       await postgres.interrupt({ crash: true });
       await sleep(1000);
       await postgres.restart();

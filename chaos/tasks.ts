@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowExecutionAlreadyStartedError, type Client } from '@temporalio/client';
 import type { Dice } from './faults';
 import type { Meddler } from './provider';
-import { MODES, TASK_QUEUE, type Basket, type Receipts, type Subject } from './terms';
+import { MODES, TASK_QUEUE, TIMES, type Basket, type Receipts, type Subject } from './terms';
 
 const APPROVAL_CHANCE = 0.05;
 
@@ -40,11 +40,11 @@ export class Tasks implements Meddler {
     const id = `task-${this.baskets.size}`;
     const basket = this.basketOf(this.baskets.size);
     this.baskets.set(id, basket);
-    const [type, argument] =
-      this.subject === 'plain' ? ['plainTask', basket] : ['agentTask', { agent: 'buyer', input: basket }];
+    const [type, ...args] =
+      this.subject === 'plain' ? ['plainTask', basket, TIMES] : ['agentTask', { agent: 'buyer', input: basket }];
     const options = { workflowId: id, taskQueue: TASK_QUEUE, workflowIdReusePolicy: 'REJECT_DUPLICATE' } as const;
     await this.persist(() =>
-      this.temporal.workflow.start(type, { ...options, args: [argument] }).catch((error: unknown) => {
+      this.temporal.workflow.start(type, { ...options, args }).catch((error: unknown) => {
         if (!(error instanceof WorkflowExecutionAlreadyStartedError)) throw error;
       }),
     );

@@ -3,6 +3,11 @@
 /** In milliseconds. They are short, so that windows lapse and claims settle many times in one run. */
 export const TIMES = { timeout: 1500, settle: 2500, retryWithin: 8000, heartbeat: 2000 };
 
+/** On a crowded machine no attempt would fit in those, so they are all stretched by the same factor. */
+export function stretchTimes(factor: number): void {
+  for (const name of Object.keys(TIMES) as (keyof typeof TIMES)[]) TIMES[name] *= factor;
+}
+
 export const TASK_QUEUE = 'chaos';
 
 /** How an effect recovers. The shop honours keys for `retryWithin` alone. */

@@ -18,9 +18,11 @@ export interface WorkerSettings {
   store?: string;
   gateway: string;
   shop: string;
+  times: typeof TIMES;
 }
 
 const settings = JSON.parse(process.argv[2] ?? '') as WorkerSettings;
+Object.assign(TIMES, settings.times);
 const shop = shopClient(settings.shop);
 
 async function buy({ sku, mode }: Purchase, task: string, key: string, signal: AbortSignal): Promise<string> {
@@ -114,7 +116,7 @@ async function serve({ address, bundle, store }: WorkerSettings): Promise<void> 
     connection: await NativeConnection.connect({ address }),
     taskQueue: TASK_QUEUE,
     workflowBundle: { code: await readFile(bundle, 'utf8') },
-    stickyQueueScheduleToStartTimeout: '1s',
+    stickyQueueScheduleToStartTimeout: TIMES.heartbeat / 2,
   } as const;
   const trapped = {
     ...common,
