@@ -2,4 +2,13 @@
 process.env.HOLDPOINT_FULL = '1';
 
 /** @type {import('jest').Config} */
-module.exports = { ...require('./jest.config'), testPathIgnorePatterns: [] };
+module.exports = {
+  ...require('./jest.config'),
+  testPathIgnorePatterns: [],
+  // What `npm test` leaves out, and the tests that it runs at a smaller size.
+  testMatch: ['full/*', 'machine/promises', 'long/length', 'fleet/race', 'fleet/examples'].map(
+    (name) => `**/test/${name}.test.ts`,
+  ),
+  // Several of these fill two cores alone, and time their faults against heartbeats.
+  maxWorkers: 1,
+};

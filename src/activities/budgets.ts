@@ -12,6 +12,7 @@ import {
 } from '../protocol/budget';
 import type { HoldOf, PendingStep } from '../protocol/checkpoint';
 import { iso } from '../protocol/time';
+import { shellWord } from '../protocol/text';
 import type { Turn } from './turn';
 
 const REVIEW = { soonest: 60_000, latest: 15 * 60_000 };
@@ -160,7 +161,7 @@ export function nextReview({ since, until }: HoldOf<'budget'>, now: number): str
 }
 
 export function remedyForBudget({ scope, name, limit, until }: HoldOf<'budget'>): string {
-  const command = `holdpoint budget ${scope === 'fleet' ? '--shared ' : ''}${name} --${limit === 'micros' ? 'cents' : limit} N`;
+  const command = `holdpoint budget ${scope === 'fleet' ? '--shared ' : ''}${shellWord(name)} --${limit === 'micros' ? 'cents' : limit} N`;
   return `raise the ${meterName(limit)} limit with \`${command}\`${until ? `, or wait until ${until}` : ''}`;
 }
 

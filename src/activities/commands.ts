@@ -6,6 +6,7 @@ import { Refusal } from '../protocol/errors';
 import { exact, type Json } from '../protocol/json';
 import { hasEnded } from '../protocol/status';
 import { iso } from '../protocol/time';
+import { shellWord } from '../protocol/text';
 import { shownHolds } from '../store/tasks';
 import { adopt } from './adopt';
 import { answer } from './answers';
@@ -50,7 +51,7 @@ async function resume(turn: Turn, { checkpoint }: Command<'resume'>, actor: Acto
     const problem = 'The task was reset or restored, and this resume could be an old one delivered again';
     throw new Refusal(
       'seal-required',
-      `${problem}. Send {"checkpoint": ${JSON.stringify(head.seal)}}, or run \`holdpoint resume ${head.task}\`.`,
+      `${problem}. Send {"checkpoint": ${JSON.stringify(head.seal)}}, or run \`holdpoint resume ${shellWord(head.task)}\`.`,
     );
   }
   await adopt(turn);

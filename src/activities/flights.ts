@@ -34,7 +34,7 @@ export async function land(turn: Turn, step: string | undefined): Promise<boolea
 }
 
 /** The count of failures that a step keeps, or with no step the plan. */
-export function triesOf(turn: Turn, step: string | undefined): Tries | undefined {
+function triesOf(turn: Turn, step: string | undefined): Tries | undefined {
   return step === undefined ? (turn.head.planning ??= { attempts: 0 }) : turn.step(step);
 }
 

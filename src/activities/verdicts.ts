@@ -1,6 +1,7 @@
 import type { Actor } from '../protocol/audit';
 import type { Hold, Verdict } from '../protocol/checkpoint';
 import type { Refusal } from '../protocol/errors';
+import { shellWord } from '../protocol/text';
 import { remedyForBudget } from './budgets';
 import { announceRefusal } from './notices';
 import type { Turn } from './turn';
@@ -19,7 +20,7 @@ export function remedyFor(hold: Hold): string {
     case 'operator':
       return `task ${hold.task ?? hold.from} is held: resume that`;
     case 'fleet':
-      return `fleet hold ${hold.name} covers it: run \`holdpoint fleet resume ${hold.name}\``;
+      return `fleet hold ${hold.name} covers it: run \`holdpoint fleet resume ${shellWord(hold.name)}\``;
     case 'budget':
       return remedyForBudget(hold);
     case 'approval':

@@ -3,6 +3,7 @@ import { digest } from '../protocol/digest';
 import { Refusal } from '../protocol/errors';
 import { isObject } from '../protocol/json';
 import { checkCheckpoint, split } from '../protocol/seal';
+import { shellWord } from '../protocol/text';
 import { Log } from '../store/log';
 import type { EffectRecord } from '../store/records';
 import { stateOf } from './seal';
@@ -99,7 +100,7 @@ export async function verify(turn: Turn, handed?: unknown): Promise<void> {
   const { head } = turn;
   if (head.status !== 'paused') return;
   const latest = latestSeal(turn);
-  const resume = `holdpoint resume ${head.task}`;
+  const resume = `holdpoint resume ${shellWord(head.task)}`;
   const copy = await advising(`Run \`${resume}\` to use its latest checkpoint.`, () =>
     handed === undefined ? undefined : checkCheckpoint(handed, latest, head.agent.name, 'The checkpoint'),
   );

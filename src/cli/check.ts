@@ -9,7 +9,7 @@ import type { Store } from '../store/store';
 import { assemble, LIVE, requireTask } from '../store/tasks';
 import { EXIT } from './exit';
 import type { Session } from './session';
-import { count, indent, safe } from './text';
+import { count, indent, safe } from '../protocol/text';
 
 type Finding =
   | { task: string; outcome: 'fits' | 'migrates'; askedAgain: string[] }

@@ -6,7 +6,7 @@ import { temporalSettings } from '../protocol/connection';
 import { SEARCH_ATTRIBUTES } from '../protocol/names';
 import { createWorker } from '../worker';
 import { withoutPassword, type Session } from './session';
-import { facts, indent, shellWord } from './text';
+import { facts, indent, shellWord } from '../protocol/text';
 import { describeWorker, installRuntime, serve, type WorkerFlags } from './worker';
 
 export interface DevFlags extends WorkerFlags {

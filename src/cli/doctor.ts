@@ -8,7 +8,7 @@ import type { Store } from '../store/store';
 import { EXIT } from './exit';
 import { cloudCommand, missingAttributes } from './search-attributes';
 import type { Session } from './session';
-import { count, shellWord, table } from './text';
+import { count, shellWord, table } from '../protocol/text';
 
 interface Finding {
   state: 'ok' | 'warning' | 'failed' | 'skipped';

@@ -1,5 +1,5 @@
 import type { FleetGate, FleetHold, FleetMatch, FleetStatus, Straggler } from '../client/fleets';
-import { count, indent, line, safe, table } from './text';
+import { count, indent, line, safe, table } from '../protocol/text';
 
 const NO_MATCH = 'No task matches yet. Those that start later';
 

@@ -1,7 +1,7 @@
 import { meterName } from '../protocol/budget';
 import type { Hold, HoldOf, PendingStep } from '../protocol/checkpoint';
 import type { Session } from './session';
-import { facts, indent, line, safe, visible } from './text';
+import { facts, indent, line, safe, visible } from '../protocol/text';
 
 interface Explained {
   headline: string;

@@ -1,7 +1,7 @@
 import type * as Records from '../client/records';
 import { describeCost, describeEntry, describeHold } from '../client/records/timeline';
 import { messageOf } from '../protocol/errors';
-import { count, indent, line, safe, table, visible } from './text';
+import { count, indent, line, safe, table, visible } from '../protocol/text';
 
 type Lines = (string | false | undefined)[];
 

@@ -5,7 +5,7 @@ import type { HoldpointClient } from '../client/client';
 import type { Link } from '../client/link';
 import type { Config } from '../protocol/config';
 import { UsageError } from './exit';
-import { shellWord, visible } from './text';
+import { shellWord, visible } from '../protocol/text';
 
 export interface GlobalOptions {
   json?: boolean;

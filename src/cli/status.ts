@@ -4,7 +4,7 @@ import { messageOf } from '../protocol/errors';
 import { stepOf } from '../protocol/status';
 import { describeHold } from './holds';
 import type { Session } from './session';
-import { count, facts, indent, line, safe, table } from './text';
+import { count, facts, indent, line, safe, table } from '../protocol/text';
 
 const RECENT = { steps: 10, verdicts: 3 };
 

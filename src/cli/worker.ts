@@ -3,7 +3,7 @@ import { DefaultLogger, Runtime, type LogLevel } from '@temporalio/worker';
 import type { Agent } from '../agent/agent';
 import { createWorker, type HoldpointWorker } from '../worker';
 import type { Session } from './session';
-import { facts, indent } from './text';
+import { facts, indent } from '../protocol/text';
 
 export interface WorkerFlags {
   logLevel: Lowercase<LogLevel>;

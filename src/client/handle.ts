@@ -6,6 +6,7 @@ import { CHECKPOINT_QUERY, VERDICT_QUERY } from '../protocol/names';
 import { durationSchema, parse } from '../protocol/parse';
 import { hasEnded } from '../protocol/status';
 import { iso, type Duration } from '../protocol/time';
+import { shellWord } from '../protocol/text';
 import { assemble, currentCheckpoint, requireTask } from '../store/tasks';
 import { send, watch, type CommandOptions } from './commands';
 import type { Link } from './link';
@@ -99,7 +100,7 @@ async function resultOf(workflow: TaskWorkflow): Promise<unknown> {
       throw ended(workflow.id, `task-${stored.status}`, stored.error);
     throw new HoldpointError(
       'task-closed',
-      `Task ${workflow.id} has no workflow on this server. Run \`holdpoint restore ${workflow.id}\`.`,
+      `Task ${workflow.id} has no workflow on this server. Run \`holdpoint restore ${shellWord(workflow.id)}\`.`,
     );
   });
   if (!isOmitted(result)) return result;

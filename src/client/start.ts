@@ -14,6 +14,7 @@ import { START_MEMO, TASK_WORKFLOW, VERDICT_QUERY } from '../protocol/names';
 import { nameSchema, parse } from '../protocol/parse';
 import { checkCheckpoint } from '../protocol/seal';
 import { hasEnded } from '../protocol/status';
+import { shellWord } from '../protocol/text';
 import { requireTask } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
 import { watch, withDeposit, type CommandOptions } from './commands';
@@ -167,7 +168,7 @@ export async function restore(
   const open = () =>
     new Refusal(
       'task-open',
-      `Task ${id} still has a running workflow. To go on with it, run \`holdpoint resume ${id}\`.`,
+      `Task ${id} still has a running workflow. To go on with it, run \`holdpoint resume ${shellWord(id)}\`.`,
     );
   if (old?.status.name === 'RUNNING') throw open();
   if (hasEnded(head.status))

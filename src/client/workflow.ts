@@ -3,6 +3,7 @@ import { ApplicationFailure, CancelledFailure, WorkflowFailedError, WorkflowNotF
 import type { WorkflowExecutionDescription, WorkflowHandle } from '@temporalio/client';
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
 import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import { shellWord } from '../protocol/text';
 import type { Store } from '../store/store';
 import { liveWorkers } from '../store/workers';
 import { grpcStatus, type Link } from './link';
@@ -107,9 +108,13 @@ export class TaskWorkflow {
       if (type === 'invalid-input' || type === 'task-conflict') throw new Refusal(type, why);
       if (type === 'task-failed' || type === 'task-cancelled') throw ended(this.id, type, why);
       const problem = `The workflow of task ${this.id} was closed from outside (${why})`;
-      throw new HoldpointError('task-closed', `${problem}. Run \`holdpoint restore ${this.id}\` to take it up again.`, {
-        cause,
-      });
+      throw new HoldpointError(
+        'task-closed',
+        `${problem}. Run \`holdpoint restore ${shellWord(this.id)}\` to take it up again.`,
+        {
+          cause,
+        },
+      );
     }
   }
 }

@@ -1,4 +1,4 @@
-import { line } from '../cli/text';
+import { line } from '../protocol/text';
 import { describeUse, meterName } from '../protocol/budget';
 import { isOmitted } from '../protocol/calls';
 import type { Hold } from '../protocol/checkpoint';

@@ -10,7 +10,7 @@ const actor = {
 
 export const fleetNameSchema = nameSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, 'expected no control characters');
 
-export const selectorSchema = z.strictObject({
+const selectorSchema = z.strictObject({
   agent: fleetNameSchema.optional(),
   tags: z.array(nameSchema).max(50).optional(),
 });

@@ -19,6 +19,15 @@ export function sealOf(checkpoint: Checkpoint, at: string): Seal {
   return { task, sequence, digest: digest([without(checkpoint, ['seal', ...REMARKS]), at]), at };
 }
 
+/** `temporal workflow query --output json` prints an empty list as null. The digest still has the last word. */
+function withEmptyLists(checkpoint: Record<string, unknown>): Record<string, unknown> {
+  const lists = ['tags', 'holds', 'pending', 'completed', 'conversation', 'messages', 'verdicts'];
+  return {
+    ...checkpoint,
+    ...Object.fromEntries(lists.filter((list) => checkpoint[list] === null).map((list) => [list, []])),
+  };
+}
+
 function checkSeal(seal: Seal, latest: Seal, subject: string): void {
   if (seal.task !== latest.task) {
     throw new Refusal('checkpoint-foreign', `${subject} belongs to task ${seal.task}, not to ${latest.task}.`);
@@ -57,6 +66,7 @@ export function checkCheckpoint(value: unknown, latest: Seal, agent: string, sub
     const problem = `has format ${value.format}, and this release of holdpoint reads up to ${FORMAT}`;
     throw new Refusal('checkpoint-too-new', `${subject} ${problem}. Upgrade the workers.`);
   }
+  if (isObject(value)) value = withEmptyLists(value);
   parse(checkpointSchema, value, 'checkpoint', misfit);
   const checkpoint = value as Checkpoint;
   const { seal } = checkpoint;

@@ -1,5 +1,5 @@
 import { writeFile } from 'node:fs/promises';
-import { count, indent, line, table, visible } from '../cli/text';
+import { count, indent, line, table, visible } from '../protocol/text';
 import type { Difference } from '../protocol/diff';
 import type { Json } from '../protocol/json';
 

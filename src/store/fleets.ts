@@ -143,7 +143,7 @@ export function changeFleet(store: Store, id: string, change: (fleet: FleetRecor
   });
 }
 
-export function selectorOf({ agent, tags = [] }: Selector): Selector {
+function selectorOf({ agent, tags = [] }: Selector): Selector {
   return { ...(agent === undefined ? {} : { agent }), ...(tags.length > 0 && { tags: [...new Set(tags)].sort() }) };
 }
 

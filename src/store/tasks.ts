@@ -3,6 +3,7 @@ import { shortId } from '../protocol/digest';
 import { HoldpointError } from '../protocol/errors';
 import { selects, type Selector } from '../protocol/selector';
 import { blocksTask, holdId } from '../protocol/status';
+import { shellWord } from '../protocol/text';
 import type { Locks } from './driver';
 import { Log } from './log';
 import type { Span, TaskRecord } from './records';
@@ -45,7 +46,7 @@ export async function assemble(db: Db, head: Head, span: Span): Promise<Checkpoi
   throw new HoldpointError(
     'store-damaged',
     `Part of task ${head.task} is missing from the store, or cannot be read. ` +
-      `If it is paused, \`holdpoint resume ${head.task} --checkpoint FILE\` repairs it from a good copy.`,
+      `If it is paused, \`holdpoint resume ${shellWord(head.task)} --checkpoint FILE\` repairs it from a good copy.`,
   );
 }
 

@@ -8,6 +8,7 @@ import { reflect, type Mirror } from './mirror';
 
 // When a task calls which activity, as a pure function. What each call may do is for the store to say.
 // A change to the actions that an event gives breaks replay, unless it is behind a flag that the shell sets from `patched()`.
+// No action may depend on the clock either: after a local activity, it need not read the same on replay.
 
 const RECENT_VERDICTS = 20;
 const BACKOFF = { first: 100, declined: 1000, blocked: 10_000 };
@@ -16,6 +17,9 @@ const CARRY_ROOM = 400_000;
 
 /** Calls in different lanes do not wait for each other. Only the work lane has more than one at a time. */
 type Lane = 'control' | 'work' | 'post';
+
+/** A lane's timer is its backoff. The other is for when the store said to look again. */
+export type Timer = Lane | 'wake';
 
 /** What one run hands to the next. */
 export interface Carry {
@@ -44,16 +48,17 @@ export interface State extends Carry {
   problem?: string;
   dispatch: number;
   flights: { dispatch: number; request: Request; aborted?: boolean }[];
-  backoff: Partial<Record<Lane, { failures: number; until: number }>>;
-  /** `next.wake` on this workflow's clock, and when the one timer is set for. */
-  wakeAt?: number;
-  timerAt?: number;
+  /** How many calls running have failed in each lane. */
+  failures: Partial<Record<Lane, number>>;
+  /** The timers that are set. One is set afresh when its object is replaced. */
+  timers: Partial<Record<Timer, { in: number }>>;
   /** The run is over, and only collects signals for the next. */
   closed: boolean;
 }
 
 export type Event = { now: number; historyIsLong?: boolean } & (
-  | { type: 'start' | 'wake' | 'timer' }
+  | { type: 'start' | 'wake' }
+  | { type: 'timer'; timer: Timer }
   | { type: 'signal'; signal: Signal }
   | { type: 'unknown-signal'; name: string }
   /** With no `reply`, the activity timed out or failed, and may have done anything from nothing to all. */
@@ -64,8 +69,8 @@ export type Action =
   /** A `local` call is short and runs on this worker, sparing a round trip. Its retries go through the task queue. */
   | { type: 'call'; call: Call; local: boolean }
   | { type: 'abort'; dispatch: number }
-  /** Replaces the timer, or with no `in` removes it. */
-  | { type: 'timer'; in?: number }
+  /** Replaces a timer, or with no `in` removes it. */
+  | { type: 'timer'; timer: Timer; in?: number }
   | { type: 'end' | 'continue' }
   | { type: 'refuse'; code: RefusalCode; message: string; headline: string };
 
@@ -79,7 +84,8 @@ export function initial(start: string, carry?: Carry): State {
     stale: false,
     dispatch: 0,
     flights: [],
-    backoff: {},
+    failures: {},
+    timers: {},
     closed: false,
   };
 }
@@ -100,12 +106,12 @@ export function carryOf(state: State, run: string): Carry {
 export function advance(before: State, event: Event): [State, Action[]] {
   // The functions below assign to this copy, and never change what it shares with `before`.
   const state = { ...before };
-  const now = event.type === 'timer' ? Math.max(event.now, state.timerAt ?? 0) : event.now;
+  const { now } = event;
   const refusal = observe(state, event, now);
   if (state.closed) return [state, []];
   const last = refusal ?? lastAction(state, event, now);
   if (last) return [{ ...state, closed: true }, [last]];
-  return [state, [...aborts(state), ...calls(state, event, now), ...timer(state, now)]];
+  return [state, [...aborts(state), ...calls(state, event), ...timers(before, state, event)]];
 }
 
 function laneOf({ kind }: Request): Lane {
@@ -152,8 +158,8 @@ function observe(state: State, event: Event, now: number): Action | undefined {
       state.stale = true;
       return;
     case 'timer':
-      state.timerAt = undefined;
-      if (state.wakeAt !== undefined && state.wakeAt <= now) Object.assign(state, { stale: true, wakeAt: undefined });
+      state.timers = { ...state.timers, [event.timer]: undefined };
+      state.stale ||= event.timer === 'wake';
       return;
     case 'reply': {
       const flight = state.flights.find(({ dispatch }) => dispatch === event.dispatch);
@@ -166,9 +172,12 @@ function observe(state: State, event: Event, now: number): Action | undefined {
 function onReply(state: State, request: Request, reply: Reply | undefined, now: number): Action | undefined {
   const lane = laneOf(request);
   function tryLater(longest: number) {
-    const failures = state.backoff[lane]?.failures ?? 0;
-    const until = now + Math.min(BACKOFF.first * 2 ** failures, longest);
-    state.backoff = { ...state.backoff, [lane]: { failures: failures + 1, until } };
+    const failures = state.failures[lane] ?? 0;
+    state.failures = { ...state.failures, [lane]: failures + 1 };
+    state.timers = {
+      ...state.timers,
+      [lane]: state.timers[lane] ?? { in: Math.min(BACKOFF.first * 2 ** failures, longest) },
+    };
     // The store learns that a dispatch was given up from the next call, so there must be one.
     if (request.kind === 'sync' || (lane === 'work' && reply?.kind !== 'declined')) state.stale = true;
   }
@@ -193,13 +202,14 @@ function onReply(state: State, request: Request, reply: Reply | undefined, now: 
       if (request.kind === 'open')
         Object.assign(state, { opened: true, stale: state.stale || state.known !== undefined });
       if (request.kind === 'command') onVerdict(state, request.signal, reply, now);
-      onView(state, reply.view, now);
+      onView(state, reply.view);
       state.problem = reply.problem;
       if (reply.problem) {
         tryLater(BACKOFF.blocked);
         state.stale = true;
-      } else if (state.backoff[lane]) {
-        state.backoff = { ...state.backoff, [lane]: undefined };
+      } else if (state.failures[lane]) {
+        state.failures = { ...state.failures, [lane]: 0 };
+        state.timers = { ...state.timers, [lane]: undefined };
       }
       return;
   }
@@ -224,7 +234,7 @@ function onVerdict(
   remember(state, verdict);
 }
 
-function onView(state: State, view: View, now: number): void {
+function onView(state: State, view: View): void {
   // Replies overtake each other, and a later revision has all that an earlier one has.
   if (view.known.revision > (state.known?.revision ?? 0)) {
     const own = state.known?.seal;
@@ -232,7 +242,8 @@ function onView(state: State, view: View, now: number): void {
     state.known = own && own.sequence === view.known.seal?.sequence ? { ...view.known, seal: own } : view.known;
     state.mirror = reflect(state.mirror, view);
     const { wake } = view.next;
-    if (wake?.at !== state.next.wake?.at || state.wakeAt === undefined) state.wakeAt = wake && now + wake.in;
+    if (wake?.at !== state.next.wake?.at || !state.timers.wake)
+      state.timers = { ...state.timers, wake: wake && { in: wake.in } };
     state.next = view.next;
     if (view.refusal && !state.verdicts.some(({ id }) => id === view.refusal?.id)) remember(state, view.refusal);
   }
@@ -305,8 +316,8 @@ function wanted(state: State, event: Event): Request[] {
   return [...requests, ...steps.map((step) => ({ kind: 'step' as const, step }))];
 }
 
-function calls(state: State, event: Event, now: number): Action[] {
-  const due = wanted(state, event).filter((request) => (state.backoff[laneOf(request)]?.until ?? 0) <= now);
+function calls(state: State, event: Event): Action[] {
+  const due = wanted(state, event).filter((request) => !state.timers[laneOf(request)]);
   return due.map((request) => {
     const call = {
       ...request,
@@ -316,17 +327,14 @@ function calls(state: State, event: Event, now: number): Action[] {
     };
     state.flights = [...state.flights, { dispatch: call.dispatch, request }];
     if (request.kind === 'sync') state.stale = false;
-    return { type: 'call', call, local: laneOf(request) === 'control' && !state.backoff.control };
+    return { type: 'call', call, local: laneOf(request) === 'control' && !state.failures.control };
   });
 }
 
-function timer(state: State, now: number): Action[] {
-  const retries = Object.values(state.backoff).flatMap((backoff) =>
-    backoff && backoff.until > now ? [backoff.until] : [],
-  );
-  const first = Math.min(state.wakeAt ?? Infinity, ...retries);
-  const at = first === Infinity ? undefined : first;
-  if (at === state.timerAt) return [];
-  state.timerAt = at;
-  return [{ type: 'timer', in: at === undefined ? undefined : Math.max(at - now, 1) }];
+function timers(before: State, state: State, event: Event): Action[] {
+  return (['control', 'work', 'post', 'wake'] as const)
+    .filter(
+      (timer) => state.timers[timer] !== before.timers[timer] && !(event.type === 'timer' && event.timer === timer),
+    )
+    .map((timer) => ({ type: 'timer', timer, in: state.timers[timer]?.in }));
 }

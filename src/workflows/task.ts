@@ -19,7 +19,7 @@ import { CHECKPOINT_QUERY, COMMANDS, VERDICT_QUERY, WAKE_SIGNAL } from '../proto
 import { schedule } from './calls';
 import { CHECKPOINT_DESCRIPTION, SIGNAL_DESCRIPTIONS, VERDICT_DESCRIPTION, WAKE_DESCRIPTION } from './descriptions';
 import { display } from './display';
-import { advance, carryOf, initial, type Action, type Carry, type Event, type State } from './machine';
+import { advance, carryOf, initial, type Action, type Carry, type Event, type State, type Timer } from './machine';
 import { asText } from './payloads';
 import { checkpointOf, standingOf } from './queries';
 
@@ -44,10 +44,10 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
   let state = initial(payload, continuedFromExecutionRunId ? (carry as Carry | undefined) : undefined);
   let last: Action | undefined;
   let cancelRequested = false;
-  const scopes = new Map<number | 'timer', CancellationScope>();
+  const scopes = new Map<number | Timer, CancellationScope>();
 
   // Each call and timer has a scope with no parent, so that cancelling the workflow drains it and aborts nothing.
-  function begin<T>(key: number | 'timer', action: () => Promise<T>): Promise<T> {
+  function begin<T>(key: number | Timer, action: () => Promise<T>): Promise<T> {
     const scope = new CancellationScope({ cancellable: true, parent: new CancellationScope({ cancellable: false }) });
     scopes.set(key, scope);
     return scope.run(action).finally(() => scopes.get(key) === scope && scopes.delete(key));
@@ -62,12 +62,12 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
     } else if (action.type === 'abort') {
       scopes.get(action.dispatch)?.cancel();
     } else if (action.type === 'timer') {
-      const { in: delay } = action;
-      const at = state.timerAt;
-      scopes.get('timer')?.cancel();
+      const { timer, in: delay } = action;
+      const set = state.timers[timer];
+      scopes.get(timer)?.cancel();
       if (delay === undefined) return;
-      begin('timer', () => sleep(delay)).then(
-        () => state.timerAt === at && happen({ type: 'timer' }),
+      begin(timer, () => sleep(Math.max(delay, 1))).then(
+        () => state.timers[timer] === set && happen({ type: 'timer', timer }),
         () => undefined,
       );
     } else {

@@ -35,7 +35,11 @@ test('every wrong checkpoint is refused by name, and the right one then resumes'
     `Resume refused (checkpoint-stale): the checkpoint has sequence 1, but task ${task.id} is at 2. ` +
       `Run \`holdpoint resume ${task.id}\` to use its latest checkpoint. The task is still paused.`,
   );
-  const reordered = JSON.stringify(Object.fromEntries(Object.entries(right).reverse()), null, '\t');
+  const reordered = JSON.stringify(
+    Object.fromEntries(Object.entries({ ...right, pending: null }).reverse()),
+    null,
+    '\t',
+  );
   await task.resume({ checkpoint: reordered });
   expect(await task.result()).toEqual(TEA.result);
   expect(shop.charges()).toHaveLength(2);

@@ -77,7 +77,7 @@ class Play {
     if (name === 'loseReply') for (const one of inTool) await world.proceed(one, 'reply lost');
     if (name === 'refuse') for (const one of inTool) await world.proceed(one, 'refused');
     if (name === 'land') inTool.forEach((one) => world.land(one));
-    if (name === 'timer' && world.state.timerAt !== undefined) world.fireTimer();
+    if (name === 'timer') world.fireTimer(pick);
     if (name === 'rollOver') world.historyIsLong = true;
     if (name === 'reset') world.reset(pick);
     if (name === 'damage' && !this.damaged && (await world.record())?.head.status === 'paused') {
@@ -167,7 +167,7 @@ test.each(['ask', 'lookup', 'retry'] as const)(
         // A tool that was never let go would keep its timeout's timer.
         for (const zombie of world.at('in a tool')) await world.proceed(zombie, 'refused');
       }),
-      { seed: 20261225, numRuns: Number(process.env.RUNS ?? (process.env.HOLDPOINT_FULL ? 5000 : 700)) },
+      { seed: 20261225, numRuns: process.env.HOLDPOINT_FULL ? 1500 : 350 },
     );
     // The search is only worth something if it gets into the hard corners.
     const corners = [

@@ -132,6 +132,8 @@ export class World {
       now: this.now,
       historyIsLong: this.historyIsLong,
     } as never);
+    const [, onReplay] = advance(this.state, { ...event, now: 0, historyIsLong: this.historyIsLong } as never);
+    if (JSON.stringify(onReplay) !== JSON.stringify(actions)) throw new Error('An action depends on the clock');
     this.state = state;
     for (const action of actions) {
       if (action.type === 'call') {
@@ -249,9 +251,14 @@ export class World {
     if (awaited) this.happen({ type: 'reply', dispatch: call.dispatch, reply: lost ? undefined : reply });
   }
 
-  fireTimer() {
-    this.now = Math.max(this.now, this.state.timerAt!);
-    this.happen({ type: 'timer' });
+  /** Returns false if no timer is set. */
+  fireTimer(pick = 0): boolean {
+    const set = Object.entries(this.state.timers).filter(([, delay]) => delay);
+    const [timer, delay] = set[pick % set.length] ?? [];
+    if (!timer || this.finished) return false;
+    this.now = timer === 'wake' ? Math.max(this.now, this.state.next.wake!.at) : this.now + delay!.in;
+    this.happen({ type: 'timer', timer });
+    return true;
   }
 
   record() {
@@ -277,8 +284,7 @@ export class World {
     if (execution?.stage === 'scheduled') await this.start(execution);
     else if (execution?.stage === 'in a tool') await this.proceed(execution, 'well');
     else if (execution) this.report(execution);
-    else if (this.state.timerAt !== undefined && !this.finished) this.fireTimer();
-    else return false;
+    else return this.fireTimer();
     return true;
   }
 }

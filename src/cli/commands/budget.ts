@@ -5,7 +5,7 @@ import { Refusal } from '../../protocol/errors';
 import { UsageError } from '../exit';
 import { duration, nonEmpty, repeated, wholeNumber } from '../flags';
 import { action, type Session } from '../session';
-import { count, indent, safe, table } from '../text';
+import { count, indent, safe, table } from '../../protocol/text';
 
 const LIMIT_FLAGS = ['cents', 'micros', 'tokens', 'steps', 'time', 'repeats', 'warnAt'] as const;
 const SHARED_FLAGS = ['period', 'start', 'agent', 'tag', 'remove'] as const;

@@ -4,7 +4,7 @@ import { Refusal } from '../../protocol/errors';
 import { EXIT, UsageError } from '../exit';
 import { duration, nonEmpty, wholeNumber } from '../flags';
 import { action, type Session } from '../session';
-import { line } from '../text';
+import { line } from '../../protocol/text';
 
 const views = () => require('../record-views') as typeof import('../record-views');
 

@@ -4,7 +4,7 @@ import { EXIT, UsageError } from '../exit';
 import { duration, nonEmpty, repeated, wholeNumber } from '../flags';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
-import { safe } from '../text';
+import { safe } from '../../protocol/text';
 
 interface Flags extends Pick<RehearsalOptions, 'agent' | 'runRealEffects' | 'sample' | 'seed' | 'timeout' | 'report'> {
   input?: string;

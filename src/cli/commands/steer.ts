@@ -8,7 +8,7 @@ import { UsageError } from '../exit';
 import { duration, nonEmpty } from '../flags';
 import { readCheckpoint, readJson } from '../input';
 import { action, type Session } from '../session';
-import { line, safe } from '../text';
+import { line, safe } from '../../protocol/text';
 
 interface Flags {
   timeout?: number;

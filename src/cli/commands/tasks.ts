@@ -5,7 +5,7 @@ import type { Hold, Status } from '../../protocol/checkpoint';
 import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
-import { safe, table } from '../text';
+import { safe, table } from '../../protocol/text';
 
 const STATUSES: Status[] = ['running', 'draining', 'paused', 'completed', 'failed', 'cancelled'];
 const HOLDS: Hold['kind'][] = ['operator', 'fleet', 'budget', 'approval', 'in-doubt', 'failure'];

@@ -18,7 +18,7 @@ export interface CheckpointSummary {
   pending: string[];
 }
 
-export function refuseIfPruned({ head, pruned }: TaskRecord): void {
+function refuseIfPruned({ head, pruned }: TaskRecord): void {
   if (pruned === undefined) return;
   const problem = `Task ${head.task} was pruned at ${iso(pruned)}, and its checkpoints with it`;
   throw new Refusal('checkpoint-missing', `${problem}. \`holdpoint result ${head.task}\` still says how it ended.`);

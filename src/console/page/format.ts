@@ -4,7 +4,7 @@ import { h, type Child } from './dom';
 
 export type Limit = HoldOf<'budget'>['limit'];
 
-export const KINDS: Record<Hold['kind'], string> = {
+const KINDS: Record<Hold['kind'], string> = {
   approval: 'Approval',
   'in-doubt': 'In doubt',
   budget: 'Budget',

@@ -1,0 +1,54 @@
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { checkpointJsonSchema } from 'holdpoint';
+import { projectRoot } from '../support/processes';
+
+const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
+const pages = [
+  'README.md',
+  ...readdirSync(join(projectRoot, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+];
+const codeOf = (page: string) => [...read(page).matchAll(/^( *)```ts\n(.*?)^\1```/gms)].map((match) => match[2]!);
+
+test('the code in the docs compiles, and the type tests fail to where they should', async () => {
+  mkdirSync(join(projectRoot, '.cache'), { recursive: true });
+  const folder = mkdtempSync(join(projectRoot, '.cache', 'docs-'));
+  for (const page of pages) {
+    for (const [n, code] of codeOf(page).entries())
+      writeFileSync(join(folder, `${page.replace(/\W/g, '-')}-${n}.mts`), code);
+  }
+  const config = {
+    extends: '../../tsconfig.json',
+    compilerOptions: { module: 'preserve' },
+    include: ['*.mts', '../../test/types'],
+  };
+  writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(config));
+  expect(readdirSync(folder).length).toBeGreaterThan(10);
+  const errors = await new Promise((resolve) => {
+    execFile(process.execPath, [require.resolve('typescript/lib/tsc.js'), '-p', folder], (error, stdout) =>
+      resolve(stdout || error),
+    );
+  });
+  rmSync(folder, { recursive: true });
+  expect(errors).toBeNull();
+});
+
+test("the README's agent is the example that the tests run", () => {
+  expect(codeOf('README.md')[0]).toBe(read('examples/quickstart.ts'));
+});
+
+test('every link leads somewhere, and the README lists every page', () => {
+  const links = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, target]) => join(dirname(page), target!)),
+  );
+  expect(links.filter((path) => !existsSync(join(projectRoot, path)))).toEqual([]);
+  expect(pages.slice(1).filter((page) => !read('README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('the reference has every error code, and the schema file is the generated one', () => {
+  const codes = [...read('src/protocol/errors.ts').matchAll(/^ {2}\| '([\w-]+)'/gm)].map(([, code]) => code);
+  expect(codes.length).toBeGreaterThan(30);
+  expect(codes.filter((code) => !read('docs/reference.md').includes(`\`${code}\``))).toEqual([]);
+  expect(JSON.parse(read('docs/checkpoint.schema.json'))).toEqual(checkpointJsonSchema());
+});

@@ -1,0 +1,123 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { node24 } from '../support/node24';
+import { projectRoot } from '../support/processes';
+import { onEnd, scratchFolder, uniqueId } from '../support/rig';
+
+const manifest = JSON.parse(readFileSync(join(projectRoot, 'package.json'), 'utf8'));
+const firstExample = /```ts\n(.*?)```/s.exec(readFileSync(join(projectRoot, 'README.md'), 'utf8'))![1]!;
+
+const BACKEND = `
+import { Refusal } from 'holdpoint';
+import { createClient } from 'holdpoint/client';
+import { createWorker } from 'holdpoint/worker';
+import * as page from 'holdpoint/console';
+import * as notify from 'holdpoint/notify';
+import { rehearse } from 'holdpoint/testing';
+import { restock } from './agents.js';
+
+const client = createClient();
+void client.start(restock, { id: process.argv[2]!, input: { sku: 'tea' } }).then(async (task) => {
+  const cents: number = (await task.result()).bought.cents;
+  const refused = await task.resume().catch((error: unknown) => error instanceof Refusal);
+  console.log(cents, refused, [createWorker, rehearse, page, notify].every(Boolean));
+  await client.close();
+});`;
+
+function run(program: string, args: string[], cwd: string, env: NodeJS.ProcessEnv) {
+  return new Promise<string>((resolve, reject) => {
+    execFile(program, args, { cwd, env, maxBuffer: 2 ** 26 }, (error, stdout) =>
+      error ? reject(new Error(`${error.message}\n${stdout}`)) : resolve(stdout),
+    );
+  });
+}
+
+/** The environment of a user whose `node` is this one, and who has not come through an npm script. */
+function environmentFor(node: string): NodeJS.ProcessEnv {
+  const own = Object.entries(process.env).filter(
+    ([name]) => !/^npm_(package|lifecycle|config_(local_prefix|allow_scripts))/.test(name),
+  );
+  const headers = node === process.execPath ? {} : { npm_config_nodedir: dirname(dirname(node)) };
+  return {
+    ...Object.fromEntries(own),
+    ...headers,
+    PATH: [dirname(node), process.env.PATH].join(delimiter),
+    JOBS: 'max',
+  };
+}
+
+async function packed(folder: string) {
+  const name = await run('npm', ['pack', '--silent', '--pack-destination', folder], projectRoot, process.env);
+  return join(folder, name.trim().split('\n').at(-1)!);
+}
+
+test.each([
+  ['npm pack', 'this Node', packed, async () => process.execPath],
+  ['a git URL', 'this Node', async () => `git+${pathToFileURL(projectRoot).href}`, async () => process.execPath],
+  ['npm pack', 'Node 24', packed, node24],
+])(
+  "installed from %s on %s, the README's example type-checks and runs in a CommonJS and an ES module project",
+  async (_source, _node, source, node) => {
+    const root = scratchFolder();
+    const base = environmentFor(await node());
+    writeFileSync(
+      join(root, 'package.json'),
+      JSON.stringify({ private: true, allowScripts: { 'better-sqlite3': true } }),
+    );
+    const tools = ['typescript', '@types/node'].map((name) => `${name}@${manifest.devDependencies[name]}`);
+    await run('npm', ['install', '--prefer-offline', await source(root), ...tools], root, base);
+    const bin = (name: string) => join(root, 'node_modules/.bin', name);
+
+    for (const type of ['commonjs', 'module']) {
+      const cwd = join(root, type);
+      const env = { ...base, HOLDPOINT_TASK_QUEUE: uniqueId('queue') };
+      const compilerOptions = {
+        strict: true,
+        module: 'nodenext',
+        target: 'es2022',
+        types: ['node'],
+        skipLibCheck: true,
+        outDir: 'out',
+      };
+      const files = {
+        'package.json': JSON.stringify({ type }),
+        'tsconfig.json': JSON.stringify({ compilerOptions }),
+        'agents.ts': firstExample,
+        'backend.ts': BACKEND,
+      };
+      mkdirSync(cwd);
+      for (const [name, content] of Object.entries(files)) writeFileSync(join(cwd, name), content);
+      await run(bin('tsc'), [], cwd, env);
+
+      const holdpoint = async (...args: string[]) =>
+        JSON.parse(await run(bin('holdpoint'), [...args, '--json'], cwd, env));
+      const worker = spawn(bin('holdpoint'), ['worker', type === 'module' ? 'out/agents.js' : 'agents.ts'], {
+        cwd,
+        env,
+      });
+      onEnd(() => worker.kill('SIGKILL'));
+      let output = '';
+      for (const stream of [worker.stdout, worker.stderr]) stream.on('data', (data) => (output += data));
+      const closed = once(worker, 'close');
+
+      const id = uniqueId();
+      await holdpoint('start', 'restock', '--id', id, '--input', '{"sku": "tea"}');
+      let request;
+      while (!request) {
+        if (worker.exitCode !== null) throw new Error(output);
+        request = (await holdpoint('status', id).catch(() => undefined))?.holds[0]?.request;
+      }
+      await holdpoint('approve', id, '--request', request);
+      expect(await holdpoint('result', id)).toEqual({ bought: { sku: 'tea', cents: 120_00 } });
+      expect(await run('node', ['out/backend.js', id], cwd, env)).toBe('12000 true true\n');
+
+      worker.kill('SIGTERM');
+      expect(await closed).toEqual([0, null]);
+      expect(output.match(/Buying/g)).toHaveLength(1);
+    }
+  },
+  1_200_000,
+);
