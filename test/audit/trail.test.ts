@@ -155,4 +155,17 @@ test.each(STORES)('verify finds each way of changing a trail, and says where (%s
   await expect(records.verify(id, { checkpoint: JSON.stringify(copy.seal) })).rejects.toMatchObject({
     code: 'checkpoint-corrupt',
   });
+
+  // A forged `pruned` entry does not vouch for the entries before it, even if the task is marked as pruned.
+  const { task, at } = forged;
+  const marker: AuditEntry = { type: 'pruned', previous: copy.audit.hash, task, at, n: end + 1, hash: '' };
+  await store(rechained([...rewritten, marker]), { agree: true });
+  expect(await faults(copy)).toEqual([`added ${end + 1}`, expect.stringMatching(/^rewritten/)]);
+  const hash = chainHash(copy.audit.hash, marker);
+  await store([...rewritten, { ...marker, hash }]);
+  await tamper((db) => {
+    db.tasks.put({ ...record!, pruned: db.now, audit: { entries: end + 1, hash } });
+    db.checkpoints.delete({ task: id });
+  });
+  expect(await faults(copy)).toEqual(trail.map((entry) => `added ${entry.n}`));
 });

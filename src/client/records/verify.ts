@@ -62,13 +62,23 @@ function checkChain(places: Places, first: number): Fault[] {
   return faults;
 }
 
+/** A prune leaves one `pruned` entry and nothing before it. Any other could vouch for entries that were rewritten. */
+function checkPrune(places: Places, marker: AuditEntry | undefined): Fault[] {
+  return [...places].flatMap(([n, entry]): Fault[] => {
+    if (marker && n < marker.n)
+      return [{ kind: 'added', n, message: `Entry ${n} comes before entry ${marker.n}, which says it was pruned.` }];
+    if (entry?.type !== 'pruned' || entry === marker) return [];
+    return [{ kind: 'added', n, message: `Entry ${n} records a prune that did not happen there.` }];
+  });
+}
+
 function checkAnchors(places: Places, anchors: Anchor[], first: number, chain: Fault[]): Fault[] {
   const last = [...places.keys()].at(-1) ?? first - 1;
   const faults: Fault[] = [];
   const ordered = anchors.toSorted((one, other) => one.entries - other.entries);
   const hashAt = (n: number) => {
     const next = places.get(n + 1);
-    return next?.type === 'pruned' ? next.previous : places.get(n)?.hash;
+    return n + 1 === first && next?.type === 'pruned' ? next.previous : places.get(n)?.hash;
   };
   const differs = ({ entries, hash }: Anchor) => (hashAt(entries) ?? hash) !== hash;
   const broken = ordered.find((anchor) => differs(anchor) && !chain.some(({ n }) => n === anchor.entries));
@@ -132,7 +142,12 @@ export async function verifyTrail(db: Db, task: TaskRecord, copy?: unknown): Pro
   const sealed = await checkCheckpoints(db, task);
   const chain = checkChain(places, first);
   const anchors = [{ ...task.audit, source: "the task's record" }, ...sealed.anchors, ...held];
-  const faults = [...chain, ...checkAnchors(places, anchors, first, chain), ...sealed.faults];
+  const faults = [
+    ...chain,
+    ...checkPrune(places, marker),
+    ...checkAnchors(places, anchors, first, chain),
+    ...sealed.faults,
+  ];
   return {
     task: id,
     intact: faults.length === 0,
