@@ -3,6 +3,7 @@ import type { Hold, PendingStep } from '../protocol/checkpoint';
 import { blocksTask, hasEnded, requestOf } from '../protocol/status';
 import { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
+import type { Db } from '../store/store';
 import { childId, shownHolds } from '../store/tasks';
 import { begin, newTask } from './create';
 import { complete, end, giveUp, holdFailure } from './outcomes';
@@ -54,17 +55,36 @@ export function followParents(turn: Turn): void {
   }
 }
 
+/** Whether the task or any descendant, ended or not, applied an effect or may have. */
+async function mayHaveActed(db: Db, task: TaskRecord): Promise<boolean> {
+  const { head } = task;
+  const ledger = await db.effects.find({ task: head.task });
+  if (ledger.some(({ applied, open }) => applied ?? open.length > 0)) return true;
+  // The ledger may have a business key under another task, and only the log names the children that have ended.
+  const log = await Log.read(db, head.task, task);
+  const { completed } = log.inventory;
+  if (log.damaged || completed.some(({ key, outcome }) => key !== undefined && outcome === 'done')) return true;
+  for (const { child: id } of [...completed, ...head.pending]) {
+    if (id === undefined) continue;
+    const child = await db.tasks.get(id);
+    if (!child || (await mayHaveActed(db, child))) return true;
+  }
+  return false;
+}
+
 async function collect(turn: Turn, step: PendingStep, child: TaskRecord): Promise<void> {
   const { task, status, pending, error = '' } = child.head;
+  const unknown = pending.some((left) => left.doubt ?? left.child);
   if (status === 'completed') {
     const log = await Log.read(turn.db, task, child);
     if (log.damaged) holdFailure(turn, step, `The result of child task ${task} cannot be read from the store.`);
     else complete(turn, step, { outcome: 'done', result: log.inventory.result ?? null });
-  } else if (status === 'failed' && !pending.some((left) => left.doubt ?? left.child)) {
+  } else if (status === 'failed' && !unknown && !(await mayHaveActed(turn.db, child))) {
     giveUp(turn, step, `Child task ${task} failed: ${error}`);
   } else if (!turn.task.ending) {
     // It may have stopped half way, or in doubt, so a person decides whether the plan may go on without it.
-    const how = status === 'failed' ? 'failed with a step whose outcome is unknown' : 'was cancelled';
+    const failed = unknown ? 'failed with a step whose outcome is unknown' : `failed (${error}) after an effect`;
+    const how = status === 'failed' ? failed : 'was cancelled';
     holdFailure(
       turn,
       step,

@@ -180,6 +180,52 @@ test("a model's children run side by side: their cost holds the parent, and a fa
   expect((await task.checkpoint()).spend.micros).toBe(2_000_000);
 });
 
+test.each([
+  ['it applied an effect', 'buy'],
+  ['its own child applied an effect', 'child'],
+] as const)('a child that fails after %s holds the parent, and its model is warned', async (_, via) => {
+  const { shop, child, client, startWorker, worker } = await family();
+  const buy = effect({ input: Order, run: (order, { idempotencyKey }) => shop.client.buy(order, idempotencyKey) });
+  const failing = defineAgent({
+    name: 'failing',
+    version: 1,
+    input: Order,
+    tools: { buy, child },
+    plan: ({ input, results }) =>
+      results.order ? { fail: 'no luck' } : { steps: [{ name: 'order', tool: via, input }] },
+  });
+  const calls = [{ tool: 'failing', input: { sku: 'tea', cents: 2_00 } }];
+  const model = scriptedModel([{ calls }, ({ results }) => results.map(({ value }) => value).join()]);
+  const plan = toolLoop({ model, prices: { input: 0, output: 0 } });
+  const parent = defineAgent({ name: 'parent', version: 1, input: z.string(), tools: { failing }, plan });
+  await worker!.shutdown();
+  await startWorker([parent]);
+  const task = await client.start(parent, { id: uniqueId(), input: 'Go.' });
+  const { request, reason } = await heldFor(task, 'failure');
+  expect(reason).toMatch(/failed \(no luck\) after an effect/);
+  await task.reject(request, { by: 'operator' });
+  expect(await task.result()).toMatch(/after an effect/);
+  expect(shop.charges()).toHaveLength(1);
+});
+
+test('a child that fails with a step in doubt holds the parent', async () => {
+  const { shop, start, buyer, temporal, openStore } = await family();
+  shop.hooks.dropReply({ kind: 'charge' });
+  const task = await start();
+  await heldFor(task, 'in-doubt');
+  const { id } = await buyer();
+  await temporal.workflow.getHandle(id).terminate();
+  await (
+    await openStore()
+  ).write({ gate: 'exclusive' }, async (db) => {
+    const child = (await db.tasks.get(id))!;
+    db.tasks.put({ ...child, ending: 'failed', head: { ...child.head, status: 'failed', holds: [] } });
+  });
+  await temporal.workflow.getHandle(task.id).signal('wake');
+  expect((await heldFor(task, 'failure')).reason).toMatch(/failed with a step whose outcome is unknown/);
+  expect(shop.charges()).toHaveLength(1);
+});
+
 test('a parent that is terminated and restored finds its child again', async () => {
   const { start, shop, client, temporal } = await family({ approval: true });
   const task = await start();
