@@ -91,13 +91,18 @@ export function placeOf(fleet: FleetRecord, task: TaskRecord) {
 }
 
 /**
- * Live tasks created at `from` or later, oldest first, and where the next page starts if there may be one.
+ * Tasks of these statuses created at `from` or later, oldest first, and where the next page starts if there may be one.
  * Each status is read apart, which the index answers without sorting. No millisecond is split between pages.
  */
-export async function pageOfTasks(db: Db, from: number, size: number): Promise<{ tasks: TaskRecord[]; next?: number }> {
+export async function pageOfTasks(
+  db: Db,
+  from: number,
+  size: number,
+  statuses = LIVE,
+): Promise<{ tasks: TaskRecord[]; next?: number }> {
   const created = { from, to: Number.MAX_SAFE_INTEGER };
   const lists = await Promise.all(
-    LIVE.map((status) => db.tasks.find({ status, created }, { by: 'created', limit: size })),
+    statuses.map((status) => db.tasks.find({ status, created }, { by: 'created', limit: size })),
   );
   const edge = Math.min(...lists.map((list) => list[size - 1]?.created ?? Infinity));
   const before = lists
@@ -105,18 +110,20 @@ export async function pageOfTasks(db: Db, from: number, size: number): Promise<{
     .filter((task) => task.created < edge)
     .sort((a, b) => a.created - b.created);
   if (edge === Infinity) return { tasks: before };
-  return { tasks: [...before, ...(await db.tasks.find({ status: LIVE, created: edge }))], next: edge + 1 };
+  return { tasks: [...before, ...(await db.tasks.find({ status: statuses, created: edge }))], next: edge + 1 };
 }
 
 /** Reads a page at a time, so that no transaction grows with the fleet. The first is small, for callers that stop early. */
-export async function* liveTasks(store: Store): AsyncGenerator<TaskRecord> {
+export async function* tasksWith(store: Store, statuses: typeof LIVE): AsyncGenerator<TaskRecord> {
   for (let from = 0; ;) {
-    const { tasks, next } = await store.read((db) => pageOfTasks(db, from, from === 0 ? 10 : 500));
+    const { tasks, next } = await store.read((db) => pageOfTasks(db, from, from === 0 ? 10 : 500, statuses));
     yield* tasks;
     if (next === undefined) return;
     from = next;
   }
 }
+
+export const liveTasks = (store: Store) => tasksWith(store, LIVE);
 
 /** The newest task of each of these statuses. */
 export async function newestTasks(db: Db, statuses = LIVE): Promise<TaskRecord[]> {
@@ -126,6 +133,11 @@ export async function newestTasks(db: Db, statuses = LIVE): Promise<TaskRecord[]
 
 export async function latestFleet(db: Db, name: string): Promise<FleetRecord | undefined> {
   return (await db.fleets.find({ name })).sort((a, b) => a.n - b.n).at(-1);
+}
+
+/** The holds that had this one's name before it, and were still releasing when the name was paused again. */
+export async function earlierFleets(db: Db, { name, n }: FleetRecord): Promise<FleetRecord[]> {
+  return (await fleetsInForce(db)).filter((other) => other.name === name && other.n < n);
 }
 
 export async function requireFleet(db: Db, id: string): Promise<FleetRecord> {

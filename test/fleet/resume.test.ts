@@ -92,6 +92,20 @@ test('a second resume changes the rate, and tasks started meanwhile do not queue
   await Promise.all(tasks.map((task) => task.result()));
 });
 
+test('a resume also lets go the tasks of an earlier hold of its name that was still releasing', async () => {
+  const { client, temporal, tasks, agent, sent } = await heldFleet(2);
+  const [last] = await startMany(client, agent, 1, 1);
+  await heldFor(last!, 'fleet');
+  const { workflow } = await client.fleet.resume('deploy', { rate: 0.001, wait: false });
+  await Promise.race(tasks.map((task) => task.result()));
+  await temporal.workflow.getHandle(workflow).terminate();
+  await client.fleet.pause('deploy');
+  await client.fleet.resume('deploy');
+  expect(await client.fleet.list()).toEqual([]);
+  await Promise.all([...tasks, last!].map((task) => task.result()));
+  expect(sent).toHaveLength(3);
+});
+
 test('pause, resume and pause with no worker leave the tasks held', async () => {
   const { client, tasks, agent, sent, worker, startWorker } = await heldFleet(1);
   await worker!.shutdown();

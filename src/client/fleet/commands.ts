@@ -6,7 +6,7 @@ import { FLEET_WORKFLOW, WAKE_SIGNAL } from '../../protocol/names';
 import { durationSchema, parse } from '../../protocol/parse';
 import type { Selector } from '../../protocol/selector';
 import { changeFleet, checkSameSelector, closeGate, latestFleet, liveTasks, openGate } from '../../store/fleets';
-import { newestTasks, requireFleet, type FleetRecord } from '../../store/fleets';
+import { earlierFleets, newestTasks, requireFleet, type FleetRecord } from '../../store/fleets';
 import type { Store } from '../../store/store';
 import { covers } from '../../store/tasks';
 import type { FleetGate, FleetMatch, FleetPauseOptions, FleetResumeOptions } from '../fleets';
@@ -163,12 +163,26 @@ export async function resumeFleet(link: Link, name: string, options: FleetResume
   const asked = parseOptions(fleetResumeSchema.omit({ round: true }), rest, 'resume');
   const patience = parseOptions(durationSchema.optional(), timeout, 'timeout');
   const { store, fleet } = await findFleet(link, name);
-  const resume = { ...asked, round: fleet.round };
-  // The workflow hears first, so that the gate is never open with nobody to wake the tasks. Whichever comes first opens it.
-  await summon(link, store, fleet, ['resume', resume]);
-  if (!(await openGate(store, fleet.id, resume)).release)
-    throw new Refusal('superseded', `Fleet hold ${name} was paused again meanwhile, and still holds its tasks.`);
+  // No command can name an earlier hold, so its tasks would otherwise be left at its pace, or with no workflow.
+  const earlier = await store.read((db) => earlierFleets(db, fleet));
+  for (const hold of [...earlier, fleet]) {
+    const resume = { ...asked, round: hold.round };
+    // The workflow hears first, so that the gate is never open with nobody to wake the tasks. Whichever comes first opens it.
+    await summon(link, store, hold, ['resume', resume]);
+    if (!(await openGate(store, hold.id, resume)).release)
+      throw new Refusal('superseded', `Fleet hold ${name} was paused again meanwhile, and still holds its tasks.`);
+  }
   const meanwhile = `The release of fleet hold ${name} is stored and will go on by itself`;
   const isOver = ({ state }: FleetStatus) => state === 'released';
-  return follow(link, store, fleet.id, { wait, timeout: patience, onProgress, meanwhile, isOver });
+  const giveUp = Date.now() + (patience ?? Infinity);
+  const released = ({ id }: FleetRecord) =>
+    follow(link, store, id, { wait, timeout: giveUp - Date.now(), onProgress, meanwhile, isOver });
+  const status = await released(fleet);
+  for (const hold of earlier) {
+    const { refused, stragglers } = await released(hold);
+    const named = new Set([...status.refused, ...status.stragglers].map(({ task }) => task));
+    status.refused.push(...refused.filter(({ task }) => !named.has(task)));
+    status.stragglers.push(...stragglers.filter(({ task }) => !named.has(task)));
+  }
+  return status;
 }

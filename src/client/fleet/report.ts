@@ -2,8 +2,10 @@ import type { AuditEntry } from '../../protocol/audit';
 import { digest } from '../../protocol/digest';
 import { hasEnded } from '../../protocol/status';
 import { iso } from '../../protocol/time';
-import type { FleetRecord, MemberRecord } from '../../store/fleets';
+import { tasksWith, type FleetRecord, type MemberRecord } from '../../store/fleets';
 import type { EffectRecord, TaskRecord } from '../../store/records';
+import type { Store } from '../../store/store';
+import { covers, LIVE } from '../../store/tasks';
 import type { Link } from '../link';
 import { aboutFleet, FleetReader, type FleetHold, type FleetStatus } from './status';
 import { findFleet } from './store';
@@ -41,6 +43,8 @@ interface Evidence {
   ledger: EffectRecord[];
 }
 
+type Passage = Pick<Evidence, 'fleet' | 'trail'> & { member: Pick<MemberRecord, 'drained' | 'liftedAt'> };
+
 interface Findings {
   checked: number;
   failures: { step?: string; problem: string }[];
@@ -56,7 +60,7 @@ function checkpointsValidated({ member, task }: Evidence): Findings {
 }
 
 /** Between the gate's closing and its opening to the task, only what was already in flight may have left a trace. */
-function stepsAdmitted({ fleet, member, trail }: Evidence): Findings {
+function stepsAdmitted({ fleet, member, trail }: Passage): Findings {
   const until = member.liftedAt ?? Infinity;
   const early = member.drained.filter(({ started }) => started <= fleet.closedAt);
   const late = new Set(member.drained.filter((call) => !early.includes(call)).map(({ step }) => step));
@@ -116,6 +120,20 @@ function fateOf({ member, task }: Evidence): Exclude<keyof FleetReport['tasks'],
   return member.refusal ? 'refused' : 'waiting';
 }
 
+/** The gate itself writes the members, so a task that got past it would be none of them. */
+async function* outsiders(store: Store, fleet: FleetRecord): AsyncGenerator<Passage & { id: string }> {
+  const openedAt = fleet.release?.at ?? Infinity;
+  for await (const task of tasksWith(store, [...LIVE, 'completed', 'failed', 'cancelled'])) {
+    if (task.created >= openedAt) return;
+    if (task.updated <= fleet.closedAt || !covers(fleet.selector, task)) continue;
+    const id = task.head.task;
+    const trail = await store.read(async (db) =>
+      (await db.members.get(fleet.id, id)) ? undefined : db.audit.find({ task: id }),
+    );
+    if (trail) yield { id, fleet, trail, member: { drained: [], liftedAt: openedAt } };
+  }
+}
+
 export async function reportOn(link: Link, name: string): Promise<FleetReport> {
   const { store, fleet } = await findFleet(link, name);
   const { state, stragglers } = await new FleetReader(link, store, fleet.id).read();
@@ -125,6 +143,11 @@ export async function reportOn(link: Link, name: string): Promise<FleetReport> {
   const tasks = { held: 0, resumed: 0, refused: 0, ended: 0, waiting: 0 };
   const calls: FleetReport['slowest'] = [];
   let [drainedAt, endedAt] = [fleet.closedAt, fleet.release?.at ?? 0];
+  function add(check: FleetCheck, task: string, { checked, failures }: Findings): void {
+    check.checked += checked;
+    check.failures.push(...failures.map((failure) => ({ task, ...failure })));
+    check.ok &&= failures.length === 0;
+  }
 
   for (const { task: id } of await store.read((db) => db.members.find({ fleet: fleet.id }))) {
     // One snapshot for each task, which may be running again and writing to all of these.
@@ -140,12 +163,7 @@ export async function reportOn(link: Link, name: string): Promise<FleetReport> {
     const evidence = { fleet, member, task, trail, ledger };
     tasks.held++;
     tasks[fateOf(evidence)]++;
-    for (const check of names) {
-      const { checked, failures } = CHECKS[check](evidence);
-      checks[check].checked += checked;
-      checks[check].failures.push(...failures.map((failure) => ({ task: id, ...failure })));
-      checks[check].ok &&= failures.length === 0;
-    }
+    for (const check of names) add(checks[check], id, CHECKS[check](evidence));
     for (const { step, tool, started, ended } of member.drained) {
       if (ended !== undefined)
         calls.push({
@@ -160,6 +178,7 @@ export async function reportOn(link: Link, name: string): Promise<FleetReport> {
     if (task.created <= fleet.closedAt) drainedAt = Math.max(drainedAt, member.sealedAt ?? Infinity);
     endedAt = Math.max(endedAt, member.liftedAt ?? 0);
   }
+  for await (const outsider of outsiders(store, fleet)) add(checks.stepsAdmitted, outsider.id, stepsAdmitted(outsider));
 
   const since = (time: number, known: boolean) => (known && time < Infinity ? time - fleet.closedAt : undefined);
   const over = state === 'released';
