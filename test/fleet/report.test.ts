@@ -1,10 +1,11 @@
 import { iso } from '../../src/protocol/time';
+import { runEntry } from '../support/processes';
 import { rig } from '../support/rig';
 import { busyCrew, startMany } from './crew';
 
 test("each of the report's checks fails when the records show its fault", async () => {
   const { agent, busy, open } = busyCrew(1);
-  const { client, openStore } = await rig({ agents: [agent] });
+  const { client, env, openStore } = await rig({ agents: [agent] });
   const [task] = await startMany(client, agent, 1);
   await busy;
   const reason = 'one\n# two `[three](http://example.com)`';
@@ -44,4 +45,17 @@ test("each of the report's checks fails when the records show its fault", async 
       doubtsOpen: [],
     },
   ]);
+  const commands = ['report', 'resume'].map((verb) => runEntry('src/cli/main.ts', ['fleet', verb, 'deploy'], { env }));
+  for (const ran of await Promise.all(commands))
+    expect(ran).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('stepsAdmitted, effectsRepeated, stepsSkipped'),
+    });
+
+  // A task that the gate missed altogether is no member.
+  await store.write({ gate: 'shared' }, (db) => db.members.delete({ fleet }));
+  expect(await client.fleet.report('deploy')).toMatchObject({
+    ok: false,
+    checks: { stepsAdmitted: { failures: [{ task: task!.id, step: 'send-0' }] } },
+  });
 });

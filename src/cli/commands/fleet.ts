@@ -3,6 +3,7 @@ import { dirname } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
 import type { FleetClient, FleetReport, FleetStatus } from '../../client/fleets';
 import { HoldpointError, Refusal } from '../../protocol/errors';
+import { EXIT } from '../exit';
 import { duration, nonEmpty, repeated } from '../flags';
 import { describeFleet, describeGate, listFleets, listMatches, progressOf, warningsOf } from '../fleet-text';
 import { action, type Session } from '../session';
@@ -40,6 +41,14 @@ async function save(fleet: FleetClient, report: FleetReport, path: string | unde
   await writeFile(`${base}.json`, `${JSON.stringify(report, null, 2)}\n`);
 }
 
+/** These checks fail only if a promise was broken, which a deploy script must not pass over. */
+function failIfBroken(session: Session, { checks }: FleetReport): void {
+  const failed = (['stepsAdmitted', 'effectsRepeated', 'stepsSkipped'] as const).filter((check) => !checks[check].ok);
+  if (failed.length === 0) return;
+  session.note(`These checks failed: ${failed.join(', ')}. The report names the tasks and steps.`);
+  process.exitCode = EXIT.failed;
+}
+
 async function pause(session: Session, name: string, { tag: tags, dryRun, ...flags }: PauseFlags): Promise<void> {
   const { fleet } = await session.client();
   if (dryRun) {
@@ -59,6 +68,7 @@ async function resume(session: Session, name: string, { report: path, ...flags }
   const report = await fleet.report(name);
   session.print({ ...status, report }, () => fleet.markdown(report).trimEnd());
   await save(fleet, report, path);
+  failIfBroken(session, report);
 
   const again = `\`${session.commandLine('fleet', 'resume', name)}\``;
   const some = (tasks: { task: string }[]) =>
@@ -126,6 +136,7 @@ export function register(program: Command): void {
         const report = await client.fleet.report(name);
         session.print(report, () => client.fleet.markdown(report).trimEnd());
         await save(client.fleet, report, out);
+        failIfBroken(session, report);
       }),
     );
 }
