@@ -66,7 +66,12 @@ async function outcomeOf(step: CompletedStep, toolCallId: string, tool: Callable
     case 'done': {
       const present = tool && offerOf(tool).present;
       if (!present) return plainOutput(step.result);
-      return present({ toolCallId, input: structuredClone(step.input), output: structuredClone(step.result) });
+      try {
+        return await present({ toolCallId, input: structuredClone(step.input), output: structuredClone(step.result) });
+      } catch {
+        // The result is stored for good, perhaps as a person gave it, so every retry would throw as well.
+        return plainOutput(step.result);
+      }
     }
     case 'failed':
       return errorOutput(`The call failed: ${step.error}`);
