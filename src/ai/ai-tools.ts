@@ -52,6 +52,8 @@ function foreignOf(name: string, source: AiTool, context: unknown): Foreign {
   const options = (toolCallId: string) => ({ toolCallId, messages: [], context, experimental_context: context });
 
   function asks(value: unknown): boolean {
+    // `execute` gets the arguments with defaults and transforms applied, so a "no" about these would be about another call.
+    if (finish) return true;
     const answer = typeof needsApproval === 'function' ? needsApproval(value, options('')) : needsApproval;
     // The gate cannot wait for a promise, so it asks a person.
     if (isThenable(answer)) answer.then(undefined, () => undefined);

@@ -124,11 +124,16 @@ describe('AI SDK tools', () => {
           },
           toModelOutput: ({ output }) => ({ type: 'text', value: `Got ${output}.` }),
         }),
+        unshown: tool({
+          inputSchema,
+          execute: ({ n }) => n,
+          toModelOutput: () => Promise.reject(new Error('no such field')),
+        }),
       },
       { plain: { context: 'tenant' }, streams: { readOnly: true } },
     );
-    expect(kinds(tools)).toEqual({ plain: 'effect', wrapped: 'effect', streams: 'tool' });
-    const calls = [['plain', 1], ['plain'], ['wrapped', 1], ['wrapped', 0], ['streams', 3]] as const;
+    expect(kinds(tools)).toEqual({ plain: 'effect', wrapped: 'effect', streams: 'tool', unshown: 'effect' });
+    const calls = [['plain', 1], ['plain'], ['wrapped', 1], ['wrapped', 0], ['streams', 3], ['unshown', 4]] as const;
     const { told } = await begin(
       tools,
       calls.map(([tool, n]) => ({ tool, input: { n } })),
@@ -139,6 +144,7 @@ describe('AI SDK tools', () => {
       '7',
       expect.stringMatching(/invalid.*too few/s),
       'Got 3.',
+      '4',
     ]);
   });
 
@@ -149,16 +155,21 @@ describe('AI SDK tools', () => {
         always: tool({ inputSchema, execute, needsApproval: true }),
         large: tool({ inputSchema, execute, needsApproval: ({ n }) => n > 1 }),
         later: tool({ inputSchema, execute, needsApproval: () => Promise.reject(new Error('down')) }),
+        defaulted: tool({
+          inputSchema: zodSchema(z.object({ n: z.int(), m: z.int().default(7) })),
+          execute,
+          needsApproval: ({ m }) => m > 1,
+        }),
       },
       { always: { approval: undefined } },
     );
-    const calls = ['always', 'large', 'large', 'later'].map((tool, n) => ({ tool, input: { n } }));
+    const calls = ['always', 'large', 'large', 'later', 'defaulted'].map((tool, n) => ({ tool, input: { n } }));
     const { task, told } = await begin(tools, calls);
     await heldFor(task, 'approval');
     expect((await task.checkpoint()).completed).toMatchObject([{ name: 'large-1.2' }]);
-    for (const step of ['always-1.1', 'large-1.3', 'later-1.4'])
+    for (const step of ['always-1.1', 'large-1.3', 'later-1.4', 'defaulted-1.5'])
       await task.approve((await heldFor(task, 'approval', step)).request, { by: 'reviewer' });
-    expect(await told()).toEqual(['ran', 'ran', 'ran', 'ran']);
+    expect(await told()).toEqual(['ran', 'ran', 'ran', 'ran', 'ran']);
   });
 
   test('are refused where an override would lose a gate, or nothing could run them', () => {
