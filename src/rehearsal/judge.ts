@@ -105,15 +105,12 @@ export class Judge {
       'Pass `idempotencyKey` to a provider that honours it, or remove `retryWithin` so that a person is asked.';
     if (found.some(rose))
       return failure('effect-repeated', `${blame}: the witness counted the retry as another effect. ${cure}`, found);
-    // A provider that deduplicates gives its first answer again. That is all the evidence there is without a witness.
+    // A provider that deduplicates gives its first answer again. A witness may be looking elsewhere, so it excuses nothing.
     const answers = diff(first?.result, second.result, pathOf('retries', [name])).filter(
       ({ path }) => !this.excused(path),
     );
     if (!real || answers.length === 0) return [];
-    if (!run.outcome.witness)
-      return failure('effect-repeated', `${blame}: the retry got another answer than the first call. ${cure}`, answers);
-    this.warnings.add(`A retry of ${name} got another answer than the first call. Check that the witness counts it.`);
-    return [];
+    return failure('effect-repeated', `${blame}: the retry got another answer than the first call. ${cure}`, answers);
   }
 
   private repetition({ agent, tool }: Scenario & { kind: 'repeat' }, run: Run, found: Difference[]): Failure[] {

@@ -32,6 +32,12 @@ describe('with a witness', () => {
     expect(report.failures[0]?.differences).toEqual(twoCharges);
   });
 
+  test('a retry with another answer fails, though the witness counts nothing', async () => {
+    const report = await faulty('retries', { ...(await world()).watched, witness: () => ({ refunds: 0 }) });
+    expect(found(report)).toEqual(['killed after buy: effect-repeated']);
+    expect(report.failures[0]?.message).toContain('the retry got another answer');
+  });
+
   test('a retry and a lookup that are sound pass', async () => {
     const report = await faulty('looks-up', (await world({ honourKeys: true })).watched);
     expect(report.failures).toEqual([]);
