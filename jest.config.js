@@ -1,8 +1,10 @@
+const { SLOW } = require('./test/sizes');
+
 /** @type {import('jest').Config} */
 module.exports = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
-  testPathIgnorePatterns: ['<rootDir>/test/full/'],
+  testPathIgnorePatterns: ['<rootDir>/test/full/', ...SLOW.map((name) => `<rootDir>/test/${name}.test.ts`)],
   transform: {
     '\\.ts$': ['@swc/jest', { jsc: { parser: { syntax: 'typescript' }, target: 'es2023' } }],
   },
@@ -17,7 +19,7 @@ module.exports = {
   globalTeardown: '<rootDir>/test/support/global-teardown.ts',
   // Tests wait on events, so this only bounds a hang. It must not fail a slow machine.
   testTimeout: 180_000,
-  // Most of a test's time is spent waiting for a server, so jest's default of one worker on two cores wastes one.
-  maxWorkers: Math.min(Math.max(require('node:os').availableParallelism(), 2), 6),
+  // Most of a test's time is spent waiting for a server, so jest's default of one worker on two cores wastes them.
+  maxWorkers: Math.min(require('node:os').availableParallelism() + 1, 6),
   watchman: false,
 };

@@ -1,3 +1,5 @@
+const { SCALED, SLOW } = require('./test/sizes');
+
 // Set here, not in the npm script, so that it works in any shell.
 process.env.HOLDPOINT_FULL = '1';
 
@@ -5,10 +7,7 @@ process.env.HOLDPOINT_FULL = '1';
 module.exports = {
   ...require('./jest.config'),
   testPathIgnorePatterns: [],
-  // What `npm test` leaves out, and the tests that it runs at a smaller size.
-  testMatch: ['full/*', 'machine/promises', 'long/length', 'fleet/race', 'fleet/examples'].map(
-    (name) => `**/test/${name}.test.ts`,
-  ),
+  testMatch: ['full/*', ...SLOW, ...SCALED].map((name) => `**/test/${name}.test.ts`),
   // Several of these fill two cores alone, and time their faults against heartbeats.
   maxWorkers: 1,
 };

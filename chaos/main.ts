@@ -17,7 +17,11 @@ function scriptsOf(seed: string, short: boolean): Script[] {
   // The short run deals each blow once, to one store or the other.
   const hand = (side: number) => BLOWS.filter((_, index) => (index + side + (dice('side') < 0.5 ? 0 : 1)) % 2 === 0);
   const blows: Record<Subject, Blow[]> = short
-    ? { sqlite: hand(0), postgres: hand(1), plain: [{ signal: 'SIGKILL', point: 'after the provider acted' }] }
+    ? {
+        sqlite: hand(0),
+        postgres: hand(1),
+        plain: Array<Blow>(4).fill({ signal: 'SIGKILL', point: 'after the provider acted' }),
+      }
     : { sqlite: deck('sqlite', PASSES), postgres: deck('postgres', PASSES), plain: deck('plain', 2) };
   blows.plain = blows.plain.filter(appliesToPlain);
   const subjects = ['sqlite', 'postgres', 'plain'] as const;
@@ -33,9 +37,9 @@ function crowding(): number {
 
 const sum = (numbers: number[]) => numbers.reduce((total, number) => total + number, 0);
 
-function problemsOf({ subject, duplicates, lost, stuck, crashes }: Report): string[] {
+function problemsOf({ subject, duplicates, lost, stuck, crashes, unreplayable }: Report): string[] {
   if (subject === 'plain') return duplicates.length > 0 ? [] : ['plain: no duplicate, so the run proves nothing'];
-  return Object.entries({ duplicates, lost, stuck, crashes })
+  return Object.entries({ duplicates, lost, stuck, crashes, unreplayable })
     .filter(([, found]) => found.length > 0)
     .map(([kind, found]) => `${subject}: ${kind}: ${found.join(', ')}`);
 }
@@ -59,6 +63,8 @@ function tableOf(reports: Report[]): string {
     row('effects applied more than once', ({ duplicates }) => duplicates.length),
     row('lost steps', ({ lost }) => lost.length),
     row('stuck tasks', ({ stuck }) => stuck.length),
+    row('histories replayed', ({ replayed }) => replayed),
+    row('  that failed to', ({ unreplayable }) => unreplayable.length),
   ].join('\n');
 }
 

@@ -1,4 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from '@temporalio/worker';
+import { workflowBundle } from '../src/worker/bundle';
 import { diceOf, nameOf, Tally, type Blow } from './faults';
 import { operate } from './operator';
 import { Pool } from './pool';
@@ -32,6 +34,9 @@ export interface Report {
   lost: string[];
   stuck: string[];
   crashes: string[];
+  /** How many workflow histories were replayed afterwards, and those that failed to. */
+  replayed: number;
+  unreplayable: string[];
   /** How steps got their results, by the audit trail. It shows that recovery was exercised, and is no witness. */
   sources: Record<string, number>;
   /** The trails of the tasks named above. */
@@ -67,6 +72,20 @@ async function judge({ store }: Stage, tasks: Tasks, provider: Provider) {
       evidence[id] = { record: await db.tasks.get(id), trail: trail.filter(({ task }) => task === id) };
   });
   return { tasks: tasks.baskets.size, effects, duplicates, lost, stuck: tasks.unfinished, sources, evidence };
+}
+
+async function replay({ temporal, store }: Stage) {
+  const outcome = { replayed: 0, unreplayable: [] as string[] };
+  if (!store) return outcome;
+  const histories = temporal.workflow.list().intoHistories();
+  for await (const { workflowId, error } of Worker.runReplayHistories(
+    { workflowBundle: await workflowBundle() },
+    histories,
+  )) {
+    outcome.replayed++;
+    if (error) outcome.unreplayable.push(`${workflowId}: ${error.message}`);
+  }
+  return outcome;
 }
 
 export async function runChaos(script: Script, say: (progress: string) => void, stop: AbortSignal): Promise<Report> {
@@ -149,5 +168,11 @@ async function perform(
   await waitFor(() => tasks.unfinished.length === 0);
   // A request that is still on its way could yet be a duplicate.
   await waitFor(() => provider.isIdle());
-  return { subject, faults: tally.faults, crashes: pool.crashes, ...(await judge(stage, tasks, provider)) };
+  return {
+    subject,
+    faults: tally.faults,
+    crashes: pool.crashes,
+    ...(await judge(stage, tasks, provider)),
+    ...(await replay(stage)),
+  };
 }

@@ -3,6 +3,7 @@ import { migrate } from '../agent/migrate';
 import { changeLimits, DEFAULT_LIMITS, type LimitChanges, type Limits } from '../protocol/budget';
 import { INVENTORY } from '../protocol/checkpoint';
 import { Refusal } from '../protocol/errors';
+import { DAMAGED_LOG } from '../store/log';
 import type { Db } from '../store/store';
 import { voidChangedApprovals } from './approvals';
 import { holdFailure } from './outcomes';
@@ -36,6 +37,7 @@ export async function adopt(turn: Turn): Promise<Agent> {
   const { head, task } = turn;
   const { name, version } = head.agent;
   if (!turn.agent || turn.agent.version < version) await declineIfServed(turn.host, turn.db, name, version);
+  if (turn.log.damaged) throw new Detour({ kind: 'blocked', problem: DAMAGED_LOG });
   const before = turn.log.inventory;
   const { agent, inventory, pending } = migrate(turn.agent, turn.id.namespace, head, before);
   for (const [index, step] of head.pending.entries()) Object.assign(step, pending[index]);

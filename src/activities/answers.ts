@@ -13,7 +13,7 @@ import { resolve } from './doubts';
 import { checkEdit } from './edits';
 import { complete, end } from './outcomes';
 import { answerClosed, closeRequest, findRequest, type Answer } from './requests';
-import { checkReviewer, requireAuthentication } from './reviewers';
+import { checkReviewer } from './reviewers';
 import type { Turn } from './turn';
 import { accepted, duplicate, remedyFor, type Outcome } from './verdicts';
 
@@ -76,7 +76,6 @@ export async function answer(turn: Turn, command: Answer, actor: Actor, payload:
   }
   if (hold.kind === 'in-doubt' && step && command.name === 'resolve') {
     // "It did not happen" runs the effect again, so it needs as much trust as the approval did.
-    requireAuthentication(step, actor);
     return accepted(await resolve(turn, { hold, step }, command, actor));
   }
   if (hold.kind === 'failure' && command.name === 'reject') return acceptFailure(turn, hold, command, actor);

@@ -35,7 +35,7 @@ async function resume(turn: Turn, { checkpoint }: Command<'resume'>, actor: Acto
   const paused = head.status === 'paused';
   const pauses = turn.holds('operator').filter(({ from }) => !from);
   const failures = turn.holds('failure');
-  const overrun = head.holds.find(({ kind }) => kind === 'budget');
+  const overrun = head.holds.find((hold) => hold.kind === 'budget' && (!hold.task || hold.name === head.task));
   if (overrun) throw new Refusal('over-budget', `${overrun.reason} To go on, ${remedyFor(overrun)}.`);
 
   if (pauses.length + failures.length === 0) {
@@ -61,6 +61,8 @@ async function resume(turn: Turn, { checkpoint }: Command<'resume'>, actor: Acto
     const tries = hold.step === undefined ? head.planning : turn.step(hold.step);
     if (tries) resetTries(tries);
   }
+  // A child that has ended is not run again, so its hold comes straight back.
+  await reconcile(turn);
   const remaining = shownHolds(task).slice(0, 5).map(remedyFor);
   return accepted(
     `Checkpoint ${head.sequence} is valid, and the pause is lifted.${remaining.length > 0 ? ` Still to do: ${remaining.join('; ')}.` : ''}`,

@@ -1,5 +1,6 @@
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
 import type { Call, Reply } from '../protocol/calls';
+import { messageOf } from '../protocol/errors';
 import { staticMetadata } from '../protocol/markdown';
 import { NOTICE_SIGNAL, NOTICE_WORKFLOW, TASK_WORKFLOW, WAKE_SIGNAL } from '../protocol/names';
 import type { Notice } from '../protocol/notice';
@@ -47,15 +48,26 @@ export async function deliver(host: Host, call: Call<'deliver'>, client: Client)
   const { store } = host.runtime;
   const task = store.id === call.known?.store ? await store.read((db) => db.tasks.get(host.task)) : undefined;
   const letters = task?.run === host.run ? task.outbox.slice(0, BATCH) : [];
+  const sent = new Set<string>();
+  const stuck = new Set<boolean>();
+  let problem: string | undefined;
   for (const letter of letters) {
-    await post(client, host, letter).catch((error: unknown) => {
-      if (!(error instanceof WorkflowNotFoundError || error instanceof WorkflowExecutionAlreadyStartedError))
-        throw error;
-    });
+    // Notices keep their order and so do the rest, but neither waits for the other.
+    const isNotice = letter.kind === 'notice';
+    if (stuck.has(isNotice)) continue;
+    try {
+      await post(client, host, letter);
+    } catch (error) {
+      if (!(error instanceof WorkflowNotFoundError || error instanceof WorkflowExecutionAlreadyStartedError)) {
+        problem = `Temporal did not take a ${letter.kind} from the task: ${messageOf(error)}. The task keeps trying.`;
+        stuck.add(isNotice);
+        continue;
+      }
+    }
+    sent.add(letter.n);
   }
-  const sent = new Set(letters.map(({ n }) => n));
   const { reply } = await transact(host, call, (turn) => {
     turn.task.outbox = turn.task.outbox.filter(({ n }) => !sent.has(n));
   });
-  return reply;
+  return reply.kind === 'done' && problem ? { ...reply, problem } : reply;
 }

@@ -10,6 +10,7 @@ import { refund } from './budgets';
 import { answerNo, answerYes, settlesAt } from './ledger';
 import { complete, resetTries } from './outcomes';
 import { closeRequest, type OpenRequest } from './requests';
+import { requireAuthentication } from './reviewers';
 import type { Turn } from './turn';
 
 export async function readEntry(
@@ -100,6 +101,7 @@ export async function resolve(
   const entry = await readEntry(turn, step);
   if (!entry)
     throw new Refusal('ledger-mismatch', `The ledger has no entry for key ${hold.key}. Restore it from a backup.`);
+  requireAuthentication(entry.authenticated, step, actor);
   if (entry.applied && (!applied || command.result === undefined)) {
     throw new Refusal(
       'invalid-command',

@@ -92,6 +92,7 @@ function admitAttempt(turn: Turn, call: Call<Effect>, entry: EffectRecord): Job 
   const { n } = claim(entry, turn.host.task, code, turn.now);
   const { name, tool } = admitted;
   admitted.claimed = true;
+  if (admitted.approval?.policy.authenticated) entry.authenticated = true;
   reserve(turn, call);
   saveEntry(turn, entry);
   takeOff(turn, { step: name, claim: n, recovers: code.recover !== undefined });

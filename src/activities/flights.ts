@@ -12,7 +12,13 @@ export function isAwaited({ fence }: TaskRecord, dispatch: number): boolean {
 }
 
 export function takeOff(turn: Turn, flight: Pick<Flight, 'step' | 'claim' | 'recovers' | 'lookup'>): void {
-  turn.task.flights.push({ ...flight, dispatch: turn.call.dispatch, holder: turn.host.id, at: turn.now });
+  turn.task.flights.push({
+    ...flight,
+    dispatch: turn.call.dispatch,
+    holder: turn.host.id,
+    job: turn.job,
+    at: turn.now,
+  });
 }
 
 async function remove(turn: Turn, flight: Flight): Promise<void> {
@@ -22,8 +28,8 @@ async function remove(turn: Turn, flight: Flight): Promise<void> {
   await noteLanded(turn, flight);
 }
 
-export function ownFlight({ task, host }: Turn, step: string | undefined): Flight | undefined {
-  return task.flights.find((flight) => flight.holder === host.id && flight.step === step);
+export function ownFlight({ task, host, job }: Turn, step: string | undefined): Flight | undefined {
+  return task.flights.find((flight) => flight.holder === host.id && flight.job === job && flight.step === step);
 }
 
 /** Ends this execution's flight. Returns false if it had been given up on, and so may record only evidence. */

@@ -63,12 +63,8 @@ function record(turn: Turn, agent: Agent, decided: Decided, unread: number, cost
 export function admitPlan(turn: Turn, agent: Agent): Job | undefined {
   const { head, log, id } = turn;
   const { timeout, retry } = agent.planning;
-  if (log.damaged || (head.planning?.attempts ?? 0) >= retry.attempts) {
-    giveUp(
-      turn,
-      undefined,
-      log.damaged ? 'Part of the task cannot be read from the store.' : `The plan failed: ${head.planning?.error}`,
-    );
+  if ((head.planning?.attempts ?? 0) >= retry.attempts) {
+    giveUp(turn, undefined, `The plan failed: ${head.planning?.error}`);
     return undefined;
   }
   if (!affords(turn, {})) return undefined;

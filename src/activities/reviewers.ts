@@ -14,8 +14,8 @@ export function personOf(name: string): string {
     .toLowerCase();
 }
 
-export function requireAuthentication({ approval, name }: PendingStep, actor: Actor): void {
-  if (!approval?.policy.authenticated || actor.authenticated) return;
+export function requireAuthentication(required: boolean | undefined, { name }: PendingStep, actor: Actor): void {
+  if (!required || actor.authenticated) return;
   const problem = `Step ${name} takes verdicts only from someone signed in`;
   throw new Refusal('authentication-required', `${problem}. Use the review page.`);
 }
@@ -25,7 +25,7 @@ export function checkReviewer(turn: Turn, step: PendingStep, approval: Approval,
   const { approvers, escalate, notStarter } = approval.policy;
   const person = personOf(command.by);
   const refuse = (problem: string) => new Refusal('not-an-approver', `"${command.by}" ${problem}.`);
-  requireAuthentication(step, actor);
+  requireAuthentication(approval.policy.authenticated, step, actor);
   if (person === '') throw refuse('is nothing but invisible characters. Give your name as `by`');
   const allowed = approvers && [...approvers, ...(approval.escalated ? (escalate?.to ?? []) : [])];
   if (allowed && !allowed.some((name) => personOf(name) === person)) {

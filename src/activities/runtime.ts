@@ -55,8 +55,8 @@ export interface Host {
   abandon: AbortSignal;
   /** Whether to start nothing more: the execution was abandoned, or the worker is shutting down. */
   stopping(): boolean;
-  /** Has the task's workflow look at the store. */
-  wake(): Promise<void>;
+  /** Has this task's workflow, or another's, look at the store. */
+  wake(task?: string): Promise<void>;
   /** Logs with the task's ids. The message must carry no user's text. */
   warn(message: string): void;
 }

@@ -1,7 +1,9 @@
 import type { Checkpoint } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
+import { HoldpointError } from '../protocol/errors';
 import { sealOf } from '../protocol/seal';
 import { iso } from '../protocol/time';
+import { DAMAGED_LOG } from '../store/log';
 import type { TaskRecord } from '../store/records';
 import { noteSealed } from './fleets';
 import { announceHolds } from './notices';
@@ -15,6 +17,8 @@ export function stateOf({ head, base, changes }: Pick<TaskRecord, 'head' | 'base
 export async function seal(turn: Turn): Promise<Checkpoint> {
   const { task, head } = turn;
   turn.sealing = 'tried';
+  // The fault may pass, and a digest of part of the inventory would then refuse the whole for good.
+  if (turn.log.damaged && task.ending !== 'cancelled') throw new HoldpointError('store-damaged', DAMAGED_LOG);
   if (task.ending) {
     // Nobody can answer a task that has ended. Its doubts stay, as a record of what is not known.
     for (const hold of head.holds) if (hold.kind !== 'in-doubt') turn.lift(hold);

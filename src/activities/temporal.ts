@@ -34,9 +34,9 @@ function hostOf(runtime: Runtime, context: Context): Host {
     interrupt: interrupt.signal,
     abandon: abandon.signal,
     stopping: () => context.cancellationSignal.aborted,
-    wake: () =>
+    wake: (whom = task) =>
       context.client.workflow
-        .getHandle(task)
+        .getHandle(whom)
         .signal(WAKE_SIGNAL)
         .catch(() => warn('The task could not be woken.')),
     warn,

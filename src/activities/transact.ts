@@ -134,7 +134,9 @@ export async function transact<T>(
     commit().catch((error: unknown) => {
       if (latest?.sealing !== 'tried' || error instanceof Refusal || error instanceof Detour) throw error;
       // A hold must close the gate, and a result must be recorded, even if the store will not take a checkpoint.
-      return commit(`The checkpoint could not be sealed: ${messageOf(error)}. The task keeps trying.`);
+      return commit(
+        `The checkpoint could not be sealed: ${messageOf(error).replace(/\.$/, '')}. The task keeps trying.`,
+      );
     }),
   );
 }

@@ -27,6 +27,8 @@ export class Turn {
   readonly entries: AuditEntry[] = [];
   /** Set by `verify` alone: the state that the stored checkpoint was found to have. */
   verified?: string;
+  /** Which of the execution's jobs this turn is admitting, or recording. */
+  job = 0;
   /** Whether to seal if it is due, and whether this turn has tried. */
   sealing: 'allowed' | 'forbidden' | 'tried' = 'allowed';
 

@@ -2,6 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { toolOf } from '../agent/agent';
 import type { Spend } from '../protocol/budget';
 import type { Call, Reply } from '../protocol/calls';
+import { hasEnded } from '../protocol/status';
+import { DAMAGED_LOG } from '../store/log';
 import { agentFor } from './adopt';
 import { stopwatch } from './attempt';
 import { cancelUnmade, isAwaited } from './flights';
@@ -48,6 +50,13 @@ async function persist<T>(host: Host, keepTrying: () => boolean, action: (again:
   }
 }
 
+/** Whom to wake for evidence: the task, or if it has ended and so delivers nothing more, those whom it would have woken. */
+function concerned({ head, task }: Turn): string[] {
+  return hasEnded(head.status)
+    ? task.outbox.flatMap((letter) => (letter.kind === 'wake' ? [letter.task] : []))
+    : [head.task];
+}
+
 /** The gate. Nothing of the user's runs unless this gives a job. */
 async function admit(turn: Turn, wanted: { step?: string } | 'quick'): Promise<Job | undefined> {
   const { task, host, call } = turn;
@@ -66,6 +75,10 @@ async function admit(turn: Turn, wanted: { step?: string } | 'quick'): Promise<J
   const name = wanted === 'quick' ? only?.name : wanted.step;
   const step = readySteps(task, turn.now).find((ready) => ready.name === name);
   if (name === undefined ? !isPlanDue(task, turn.now) : !step) return undefined;
+  if (turn.log.damaged && !step) {
+    if (wanted === 'quick') return undefined;
+    throw new Detour({ kind: 'blocked', problem: `${DAMAGED_LOG} The task keeps trying.` });
+  }
   const agent = await agentFor(turn);
   return agent && (step ? admitStep(turn, agent, step) : admitPlan(turn, agent));
 }
@@ -83,31 +96,37 @@ export async function work(host: Host, call: Call<'step' | 'plan'>): Promise<Rep
   const always = () => true;
   const billing = (again: boolean) => (cost: Partial<Spend>) => (again ? {} : cost);
 
-  function recordLate(late: Promise<Landing>) {
-    late
-      .then((landing) => take(always, (turn, again) => landing(turn, billing(again))))
-      .then(() => host.wake())
+  const recordLate = (late: Promise<Landing>) =>
+    void late
+      .then((landing) => take(always, (turn, again) => landing(turn, billing(again)).then(() => concerned(turn))))
+      .then(({ value }) => Promise.all(value.map((task) => host.wake(task))))
       .catch(() => host.warn('A late outcome could not be recorded.'));
-  }
-  const save = async (change: (turn: Turn) => void) => void (await take(() => !host.abandon.aborted, change));
 
   const wanted = { step: call.kind === 'step' ? call.step : undefined };
   let turned = await take(
     () => !host.stopping(),
     (turn) => admit(turn, wanted),
   );
-  for (let jobs = 1; turned.value; jobs++) {
+  for (let job = 0; turned.value; job++) {
+    const save = async (change: (turn: Turn) => void) =>
+      void (await take(
+        () => !host.abandon.aborted,
+        (turn) => change(Object.assign(turn, { job })),
+      ));
     const landing = await turned.value({ host, elapsed: turned.elapsed, save, recordLate });
-    let givenUp = false;
+    let toWake: string[] = [];
     turned = await take(always, async (turn, again) => {
-      givenUp = turn.task.run !== host.run || !isAwaited(turn.task, call.dispatch);
+      turn.job = job;
       await landing(turn, billing(again));
-      if (!host.stopping() && jobs < CHAIN) return admit(turn, 'quick');
+      // The workflow will not hear this activity's reply, and what was recorded may lift a hold.
+      const unheard = turn.task.run !== host.run || !isAwaited(turn.task, call.dispatch) || host.abandon.aborted;
+      toWake = unheard ? concerned(turn) : [];
+      turn.job++;
+      if (!host.stopping() && turn.job < CHAIN) return admit(turn, 'quick');
       await cancelUnmade(turn);
       return undefined;
     });
-    // The workflow will not hear this activity's reply, and what was recorded may lift a hold.
-    if (givenUp || host.abandon.aborted) await host.wake();
+    for (const task of toWake) await host.wake(task);
   }
   return turned.reply;
 }

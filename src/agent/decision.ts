@@ -69,6 +69,8 @@ function changeOf(agent: Agent, { inventory }: Facts, decision: z.output<typeof 
   }
   for (const part of ['artifacts', 'queues'] as const) {
     const changed = Object.entries(decision[part] ?? {}).filter(([name, value]) => value !== inventory[part][name]);
+    if (changed.some(([name]) => name.length > LIMITS.name))
+      throw invalid(`A name in ${part} is over ${LIMITS.name} characters long`);
     if (changed.length) change[part] = exact(Object.fromEntries(changed), part) as Record<string, Json>;
   }
   if (decision.read) change.read = decision.read;

@@ -12,6 +12,7 @@ import { CHECKPOINT_QUERY, VERDICT_QUERY, type CommandName } from '../protocol/n
 import { durationSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 import type { Deposit } from '../store/records';
+import { depositId } from '../store/tasks';
 import { TaskWorkflow } from './workflow';
 
 /** How long a task may report a problem, such as a store outage, before a command that waits on it gives up. */
@@ -150,9 +151,9 @@ export async function send(
 
   if (checkpointText === undefined && !authenticated) return deliver(workflow);
   const deposit = {
-    id: digest(id),
+    id: depositId(workflow.id, name, id),
     checkpoint: checkpointText,
-    vouches: authenticated ? digest([name, payload]) : undefined,
+    vouches: authenticated ? digest(payload) : undefined,
   };
   return withDeposit(workflow, deposit, () => deliver(workflow));
 }

@@ -1,6 +1,7 @@
 import type { Budget } from '../protocol/budget';
 import { isOmitted, type Standing } from '../protocol/calls';
 import type { Checkpoint, Seal, Verdict } from '../protocol/checkpoint';
+import { shortId } from '../protocol/digest';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import { CHECKPOINT_QUERY, VERDICT_QUERY } from '../protocol/names';
 import { durationSchema, parse } from '../protocol/parse';
@@ -126,7 +127,12 @@ async function resume(
     if (!(error instanceof Refusal) || error.code !== 'seal-required') throw error;
     // That rule keeps out old resumes that a reset delivers again. This caller is here now, and so may name the seal.
     const { known } = await workflow.query<Standing>(VERDICT_QUERY, []);
-    return send(workflow, 'resume', { checkpoint: known?.seal }, options);
+    return send(
+      workflow,
+      'resume',
+      { checkpoint: known?.seal },
+      { ...options, id: options.id && shortId('seal', options.id) },
+    );
   }
 }
 

@@ -10,6 +10,8 @@ export interface Signal {
   id: string;
   name: CommandName;
   payload?: string;
+  /** Set when `id` is only the signal's number: the epoch that the workflow knew of when it came. */
+  epoch?: number;
   /** Why the payload was dropped. */
   unreadable?: string;
 }
@@ -40,8 +42,8 @@ export type Call<Kind extends Request['kind'] = Request['kind']> = Extract<Reque
   Fence & { known?: Known };
 
 export type Reply =
-  /** `verdict` is absent for a resume that must wait for the seal. `repeated` marks a command seen before. */
-  | { kind: 'done'; view: View; verdict?: Verdict; repeated?: boolean; problem?: string }
+  /** `verdict` is absent for a resume that must wait for the seal. */
+  | { kind: 'done'; view: View; verdict?: Verdict; problem?: string }
   /** Another worker should take this call, or this one a little later. It cost nothing. */
   | { kind: 'declined'; problem?: string }
   /** The store is down, or is not this task's. */

@@ -4,6 +4,8 @@ import { sizeOf } from '../protocol/json';
 import type { Span } from './records';
 import type { Db } from './store';
 
+export const DAMAGED_LOG = "Part of the task's log is missing from the store, or cannot be read.";
+
 function freeze(value: unknown): void {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return;
   Object.freeze(value);

@@ -21,6 +21,8 @@ export interface Flight {
   dispatch: number;
   /** The one activity execution that may record it. */
   holder: string;
+  /** Which of that execution's jobs it is. */
+  job: number;
   step?: string;
   at: number;
   /** The claim that an effect runs under, and whether the effect can recover without a person. */
@@ -71,6 +73,8 @@ export interface TaskRecord extends Span, Tab {
   ending?: 'completed' | 'failed' | 'cancelled';
   /** Why the task could not leave `paused` when it tried to by itself. */
   refusal?: Verdict;
+  /** Resumes that wait for the drain to end. */
+  deferred?: { key: string; id: string; epoch?: number }[];
   outbox: (Letter & { n: string })[];
   /** When its checkpoints, log and trail were pruned. */
   pruned?: number;
@@ -109,6 +113,8 @@ export interface EffectRecord {
   tool: string;
   businessKey?: true;
   fingerprint: string;
+  /** It was approved under a policy that takes only authenticated verdicts, and so does a doubt about it. */
+  authenticated?: true;
   /** The number of the latest claim. */
   claims: number;
   /** The claims of unknown outcome, oldest first. */
@@ -128,6 +134,8 @@ export interface VerdictRecord {
   verdict: Verdict;
   /** On a request: the digest of the answer, by which a repeat of it is known. */
   answer?: string;
+  /** The signal's, if it had no id of its own. */
+  epoch?: number;
 }
 
 /** What a client with access to the store adds to a command: a checkpoint too large to send, or who signed in. */

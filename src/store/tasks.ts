@@ -1,5 +1,5 @@
 import type { Checkpoint, Head, Hold, Status } from '../protocol/checkpoint';
-import { shortId } from '../protocol/digest';
+import { digest, shortId } from '../protocol/digest';
 import { HoldpointError } from '../protocol/errors';
 import { selects, type Selector } from '../protocol/selector';
 import { blocksTask, holdId } from '../protocol/status';
@@ -19,6 +19,11 @@ export function childId(parent: string, step: string): string {
 /** A task and its descendants share one lock, so that each may read the others and charge its ancestors. */
 export function taskLocks(task: string): Required<Locks> {
   return { gate: 'shared', name: `task:${task.replace(/(\/child-[0-9a-f]{16})+$/, '')}` };
+}
+
+/** The same throughout a family, since a parent forwards answers to its children. */
+export function depositId(task: string, command: string, id: string): string {
+  return digest([taskLocks(task).name, command, id]);
 }
 
 export function covers(selector: Selector, { head, ancestors }: TaskRecord): boolean {

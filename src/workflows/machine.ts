@@ -8,10 +8,12 @@ import { reflect, type Mirror } from './mirror';
 
 // When a task calls which activity, as a pure function. What each call may do is for the store to say.
 // A change to the actions that an event gives breaks replay, unless it is behind a flag that the shell sets from `patched()`.
-// No action may depend on the clock either: after a local activity, it need not read the same on replay.
+// No action depends on the clock: a wait ends when its own timer fires.
 
 const RECENT_VERDICTS = 20;
 const BACKOFF = { first: 100, declined: 1000, blocked: 10_000 };
+/** The results of local calls in a row go to the server as one message, which has a size limit. */
+const LOCAL_CALLS = 8;
 /** Characters of queued signals that a new run's argument has room for beside the rest. */
 const CARRY_ROOM = 400_000;
 
@@ -47,6 +49,8 @@ export interface State extends Carry {
   stale: boolean;
   problem?: string;
   dispatch: number;
+  /** How many local calls have each followed straight on the last. */
+  localRun: number;
   flights: { dispatch: number; request: Request; aborted?: boolean }[];
   /** How many calls running have failed in each lane. */
   failures: Partial<Record<Lane, number>>;
@@ -83,6 +87,7 @@ export function initial(start: string, carry?: Carry): State {
     next: { steps: [] },
     stale: false,
     dispatch: 0,
+    localRun: 0,
     flights: [],
     failures: {},
     timers: {},
@@ -107,6 +112,7 @@ export function advance(before: State, event: Event): [State, Action[]] {
   // The functions below assign to this copy, and never change what it shares with `before`.
   const state = { ...before };
   const { now } = event;
+  if (!isBusy(state, 'control')) state.localRun = 0;
   const refusal = observe(state, event, now);
   if (state.closed) return [state, []];
   const last = refusal ?? lastAction(state, event, now);
@@ -164,12 +170,12 @@ function observe(state: State, event: Event, now: number): Action | undefined {
     case 'reply': {
       const flight = state.flights.find(({ dispatch }) => dispatch === event.dispatch);
       state.flights = state.flights.filter((other) => other !== flight);
-      return flight && onReply(state, flight.request, event.reply, now);
+      return flight && onReply(state, flight.request, event.reply);
     }
   }
 }
 
-function onReply(state: State, request: Request, reply: Reply | undefined, now: number): Action | undefined {
+function onReply(state: State, request: Request, reply: Reply | undefined): Action | undefined {
   const lane = laneOf(request);
   function tryLater(longest: number) {
     const failures = state.failures[lane] ?? 0;
@@ -201,7 +207,7 @@ function onReply(state: State, request: Request, reply: Reply | undefined, now: 
     case 'done':
       if (request.kind === 'open')
         Object.assign(state, { opened: true, stale: state.stale || state.known !== undefined });
-      if (request.kind === 'command') onVerdict(state, request.signal, reply, now);
+      if (request.kind === 'command') onVerdict(state, request.signal, reply.verdict);
       onView(state, reply.view);
       state.problem = reply.problem;
       if (reply.problem) {
@@ -215,23 +221,10 @@ function onReply(state: State, request: Request, reply: Reply | undefined, now: 
   }
 }
 
-function onVerdict(
-  state: State,
-  signal: Signal,
-  { verdict, repeated }: Extract<Reply, { kind: 'done' }>,
-  now: number,
-): void {
+function onVerdict(state: State, signal: Signal, verdict: Verdict | undefined): void {
   state.inbox = state.inbox.filter((queued) => queued !== signal);
-  if (!verdict) {
-    state.deferred = [...state.deferred.filter(({ id }) => id !== signal.id), signal];
-    return;
-  }
-  if (isStop(signal) && !repeated) {
-    for (const resume of state.deferred)
-      refuse(state, resume, 'superseded', `a ${signal.name} came after it. The task stays held.`, now);
-    state.deferred = [];
-  }
-  remember(state, verdict);
+  if (verdict) remember(state, verdict);
+  else state.deferred = [...state.deferred.filter(({ id }) => id !== signal.id), signal];
 }
 
 function onView(state: State, view: View): void {
@@ -327,7 +320,9 @@ function calls(state: State, event: Event): Action[] {
     };
     state.flights = [...state.flights, { dispatch: call.dispatch, request }];
     if (request.kind === 'sync') state.stale = false;
-    return { type: 'call', call, local: laneOf(request) === 'control' && !state.failures.control };
+    const local = laneOf(request) === 'control' && !state.failures.control && state.localRun < LOCAL_CALLS;
+    if (laneOf(request) === 'control') state.localRun = local ? state.localRun + 1 : 0;
+    return { type: 'call', call, local };
   });
 }
 

@@ -5,7 +5,7 @@ import type { State } from './machine';
 import { bytesOf } from './payloads';
 
 /** Temporal fails a query result over 2 MiB, and a codec may add to it. */
-const ROOM = 1_400_000;
+const ROOM = 1_450_000;
 
 function omissions(checkpoint: Checkpoint, { mirror }: State): string[] {
   if (!mirror) return ['input', 'pending', 'completed', 'state', 'conversation', 'artifacts', 'queues', 'messages'];
@@ -59,6 +59,14 @@ export function checkpointOf(state: State, task: string, agent: string): Checkpo
     queues: excerpt.queues ?? {},
     messages: excerpt.messages ?? [],
   };
+  // Each view keeps its own steps within bounds, but the mirror adds views up.
+  let room = ROOM / 2;
+  checkpoint.pending = checkpoint.pending.map((step) => {
+    const bytes = bytesOf(JSON.stringify(step));
+    if (bytes > room) return { name: step.name, tool: step.tool, attempts: step.attempts, input: { $omitted: bytes } };
+    room -= bytes;
+    return step;
+  });
   const omitted = omissions(checkpoint, state).slice(0, 200);
   for (const [part, empty] of Object.entries({
     completed: [],

@@ -92,9 +92,12 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
     if (signalName === WAKE_SIGNAL) return happen({ type: 'wake' });
     if (!name) return happen({ type: 'unknown-signal', name: signalName.slice(0, 50) });
     // A reset delivers signals again in the same order, so they get the same ids and the store knows them for repeats.
-    const ordinal = `${firstExecutionRunId}:${(state.mirror?.head ?? state.head)?.epoch ?? 1}:${state.signals}`;
-    const id = isObject(input) && typeof input.id === 'string' && input.id.length <= LIMITS.name ? input.id : ordinal;
-    happen({ type: 'signal', signal: { id, name, ...asText(input) } });
+    const numbered = {
+      id: `${firstExecutionRunId}:${state.signals}`,
+      epoch: (state.mirror?.head ?? state.head)?.epoch ?? 1,
+    };
+    const own = isObject(input) && typeof input.id === 'string' && input.id.length <= LIMITS.name && { id: input.id };
+    happen({ type: 'signal', signal: { ...(own || numbered), name, ...asText(input) } });
   }
 
   // First, since only a default handler gets early signals in the order in which they came.

@@ -187,7 +187,7 @@ test('no signal wedges a task, and each bad one gets a verdict', async () => {
   await sendBytes('resume', 'json/plain', '{"by": ');
   await sendBytes('resume', 'made/up', 'x');
   await sendBytes('resume', 'json/plain', `${'['.repeat(50_000)}${']'.repeat(50_000)}`);
-  await sendBytes('message', 'json/plain', `${'['.repeat(1500)}${']'.repeat(1500)}`);
+  await sendBytes('message', 'json/plain', `${'['.repeat(8000)}${']'.repeat(8000)}`);
   await sendBytes('pause', 'json/plain', '{');
 
   const { verdicts = [], sequence } = await task.settled();

@@ -24,6 +24,7 @@ test('a bad decision holds the task with its cause, saves nothing, and the mende
     [() => ({ steps: [{ ...one, input: 'x' }] }), 'does not fit the tool double: input: Invalid input'],
     [() => ({ steps: [one], state: { count: 'many' } }), 'state.count: Invalid input'],
     [() => ({ steps: [one], artifacts: { report: { at: new Date() } } }), 'artifacts.report.at is a Date'],
+    [() => ({ steps: [one], queues: { ['q'.repeat(201)]: 1 } }), 'A name in queues is over 200 characters'],
     [() => ({ done: cycle }), 'done.self contains itself'],
     [() => ({ wait: { for: 'soon' } }), 'expected a duration'],
   ];

@@ -2,7 +2,7 @@ import { checkpointJsonSchema } from 'holdpoint';
 import { z } from 'zod';
 import { sealOf } from '../../src/protocol/seal';
 import type { Db } from '../../src/store/store';
-import { heldFor, rig, STORES, uniqueId } from '../support/rig';
+import { heldFor, rig, STORES, uniqueId, until } from '../support/rig';
 import { buyerAtShop, pausedBuyer, TEA } from './buyer';
 
 test('every wrong checkpoint is refused by name, and the right one then resumes', async () => {
@@ -123,4 +123,31 @@ test('a checkpoint fits the published JSON Schema', async () => {
   const schema = z.fromJSONSchema(checkpointJsonSchema());
   expect(schema.safeParse(checkpoint).error).toBeUndefined();
   expect(schema.safeParse({ ...checkpoint, status: 'asleep' }).success).toBe(false);
+});
+
+test('a part of the log that cannot be read for a while is waited for, and never sealed without', async () => {
+  const { task, shop, buyer, worker, startWorker, openStore } = await pausedBuyer();
+  const store = await openStore();
+  const entry = (await store.read((db) => db.changes.get(task.id, 1)))!;
+  await worker!.shutdown();
+  await store.write({ gate: 'exclusive' }, async (db) => {
+    // As if it had been resumed just before its worker stopped.
+    await change('tasks', (head) => Object.assign(head, { status: 'running', holds: [], seal: undefined }))(
+      db,
+      task.id,
+    );
+    db.changes.delete({ task: task.id, n: 1 });
+  });
+  await startWorker([buyer]);
+  await task.pause({ wait: false });
+  expect(await until(task, ({ problem }) => problem?.includes('could not be sealed'))).toMatchObject({
+    status: 'draining',
+    sequence: 1,
+  });
+
+  await store.write({ gate: 'exclusive' }, (db) => db.changes.put(entry));
+  await task.settled();
+  await task.resume();
+  expect(await task.result()).toEqual(TEA.result);
+  expect(shop.charges()).toHaveLength(1);
 });

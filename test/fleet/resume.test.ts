@@ -1,3 +1,4 @@
+import { createClient } from 'holdpoint/client';
 import { WorkflowFailedError } from '@temporalio/client';
 import { heldFor, rig, STORES, uniqueId } from '../support/rig';
 import { crew, eventually, startMany } from './crew';
@@ -63,11 +64,12 @@ test('of two holds that overlap, each is lifted by its own resume', async () => 
 });
 
 test('the gate sets the pace of a gradual release, which outlives its client and its worker', async () => {
-  const { client, temporal, tasks, agent, sent, worker, startWorker } = await heldFleet(6);
+  const { client, config, temporal, tasks, agent, sent, worker, startWorker } = await heldFleet(6);
   await worker!.shutdown();
   const began = Date.now();
-  await client.fleet.resume('deploy', { rate: 4, wait: false });
-  await client.close();
+  const terminal = createClient({ ...config, client: temporal });
+  await terminal.fleet.resume('deploy', { rate: 4, wait: false });
+  await terminal.close();
   // Woken all at once, as an approval or a timer might wake them.
   await Promise.all(tasks.map(({ id }) => temporal.workflow.getHandle(id).signal('wake')));
   await startWorker([agent]);

@@ -36,6 +36,8 @@ class Play {
   decided = new Map<string, string>();
   /** The good copy of a checkpoint that has been damaged in the store, and how much had begun by then. */
   damaged?: { copy: Checkpoint; begun: number };
+  private lastPause?: string;
+  private paused?: string;
   private badResumes = new Set<string>();
   private seen = new Set<string>();
   private steps = new Map<string, string>();
@@ -61,7 +63,7 @@ class Play {
     const inTool = among(world.at('in a tool'));
     if (name === 'tick')
       for (let ticks = 0; ticks <= pick % 3; ticks++) await world.tick(pick).then(() => this.check());
-    if (name === 'pause') world.signal('pause', pick % 2 ? undefined : 'why not');
+    if (name === 'pause') this.lastPause = world.signal('pause', pick % 2 ? undefined : 'why not');
     if (name === 'resume') world.signal('resume', pick % 2 ? undefined : { checkpoint: world.query().seal });
     if (name === 'badResume')
       this.badResumes.add(world.signal('resume', { checkpoint: { ...world.query(), state: 'edited' } }));
@@ -90,11 +92,17 @@ class Play {
 
   check() {
     const { world } = this;
+    const { paused } = this;
     // Every accepted verdict is in some reply, though the workflow may never hear it.
     for (const { reply } of world.executions) {
       const verdict = reply?.kind === 'done' ? reply.verdict : undefined;
+      if (verdict?.command === 'pause' && verdict.id === this.lastPause) this.paused = verdict.id;
       if (verdict?.outcome !== 'accepted' || this.seen.has(verdict.id)) continue;
       this.seen.add(verdict.id);
+      const number = (id = '') => Number(id.split('-')[1]);
+      if (verdict.command === 'resume' && paused && number(verdict.id) < number(paused)) {
+        throw new Error('Promise 5: a resume lifted a pause that came after it');
+      }
       if (this.badResumes.has(verdict.id)) throw new Error('Promise 3: an edited checkpoint was accepted');
       if (verdict.command !== 'approve' && verdict.command !== 'reject') continue;
       const step = this.steps.get(verdict.request!)!;

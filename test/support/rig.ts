@@ -95,14 +95,14 @@ export async function rig({ agents, kind = 'sqlite', address = sharedTemporalAdd
 /** Reads the checkpoint until it passes `check`. A task's status has no event to wait on. */
 export async function until(task: TaskHandle, check: (checkpoint: Checkpoint) => unknown): Promise<Checkpoint> {
   const giveUp = Date.now() + 120_000;
-  for (;;) {
+  for (let wait = 20; ;) {
     const checkpoint = await task.checkpoint().catch((error: Error) => error);
     if ('format' in checkpoint && check(checkpoint)) return checkpoint;
     if (Date.now() > giveUp)
       throw new Error(
         `Task ${task.id} stayed as: ${'format' in checkpoint ? JSON.stringify(checkpoint) : checkpoint.message}`,
       );
-    await sleep(30);
+    await sleep((wait = Math.min(wait * 1.5, 250)));
   }
 }
 

@@ -37,8 +37,10 @@ function uiFor(page: Page, id: string) {
         // The editor hands its text to the form after a debounce, and shows no sign of having done so.
         await page.evaluate('new Promise((resolve) => setTimeout(resolve, 1000))');
       }
+      const sent = page.waitForResponse((response) => response.url().includes(`/signal/${name}`));
       await modal.getByTestId('confirm-modal-button').click();
-      await modal.waitFor({ state: 'detached' });
+      expect((await sent).ok()).toBe(true);
+      await page.reload();
       return label;
     },
   };
@@ -89,6 +91,7 @@ describeInBrowser('in the Temporal UI', () => {
     await page.getByRole('button', { name: /(Run|Refresh) Query/ }).click();
     await page.getByText(seal!.digest).first().waitFor();
 
+    await ui.open(`${runId}/timeline`);
     await ui.signal('resume');
     await heldFor(task, 'approval');
     await task.approve(HOSTILE, { by: HOSTILE }).catch(() => undefined);
