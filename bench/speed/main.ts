@@ -1,5 +1,5 @@
 // holdpoint beside plain Temporal on one server, in alternating rounds.
-// Usage: npm run bench -- [--rounds 5] [--steps 30] [--only sqlite,postgres,cheap,latency,heap,parked]
+// Usage: npm run bench -- [--rounds 3] [--steps 50] [--only sqlite,postgres,cheap,latency,heap,parked] [--poll-rate N]
 import { execFile } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus } from 'node:os';
@@ -12,15 +12,16 @@ import { startPostgres } from '../../test/support/postgres';
 import { startHoldpoint, startPlain, witness } from './contestants';
 
 const TASKS = 20;
-const SAMPLES = 40;
+const SAMPLES = 30;
 const text = { type: 'string' } as const;
-const { rounds, steps, only } = z
+const { rounds, steps, only, 'poll-rate': pollRate } = z
   .object({
-    rounds: z.coerce.number().int().positive().default(5),
-    steps: z.coerce.number().int().positive().default(30),
+    rounds: z.coerce.number().int().positive().default(3),
+    steps: z.coerce.number().int().positive().default(50),
     only: z.string().optional(),
+'poll-rate': z.coerce.number().positive().optional(),
   })
-  .parse(parseArgs({ options: { rounds: text, steps: text, only: text } }).values);
+  .parse(parseArgs({ options: { rounds: text, steps: text, only: text, 'poll-rate': text } }).values);
 const wanted = (part: string) => only?.split(',').includes(part) ?? true;
 
 function quantile(samples: number[], share: number): number {
@@ -74,7 +75,8 @@ async function main() {
   // On the checkout's disk: a temporary folder may be in memory, where a durable commit costs nothing.
   mkdirSync('.cache', { recursive: true });
   const folder = mkdtempSync(join('.cache', 'bench-'));
-  const [server, postgres] = await Promise.all([startDevServer(), startPostgres()]);
+  const dynamicConfig = pollRate ? { 'history.transferProcessorMaxPollRPS': pollRate } : {};
+  const [server, postgres] = await Promise.all([startDevServer({ dynamicConfig }), startPostgres()]);
   const plain = await startPlain(server.address);
   const sqlite = await startHoldpoint(server.address, join(folder, 'store.db'));
   const onPostgres = await startHoldpoint(server.address, postgres.url);

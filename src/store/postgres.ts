@@ -2,13 +2,14 @@ import { Pool, type PoolClient, type PoolConfig } from 'pg';
 import type { Driver, Locks, Param, Sql } from './driver';
 
 const DEADLOCK = '40P01';
-const CLOCK = 'SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::float8 AS now';
-const lockOn = (mode: '' | '_shared') => `SELECT pg_advisory_xact_lock${mode}(hashtextextended('holdpoint:' || ?, 0))`;
+const CLOCK = 'floor(extract(epoch FROM clock_timestamp()) * 1000)::float8 AS now';
+const lockOn = (mode: '' | '_shared') => `pg_advisory_xact_lock${mode}(hashtextextended('holdpoint:' || ?, 0))`;
 
 // A frozen worker must not keep the gate, and a commit must be on disk whatever the server's default.
-const BEGIN_WRITE =
-  'BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 10000; ' +
-  "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'";
+const SETTINGS =
+  "set_config('idle_in_transaction_session_timeout', '10000', true), " +
+  "set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)";
+const BEGIN_WRITE = 'BEGIN ISOLATION LEVEL READ COMMITTED';
 const BEGIN_READ = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
 
 const statements = new Map<string, { name: string; text: string }>();
@@ -27,6 +28,10 @@ function prepared(text: string): { name: string; text: string } {
 async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (sql: Sql) => Promise<T>): Promise<T> {
   let failure: { error: unknown } | undefined;
   async function all<Row>(text: string, values?: Param[]): Promise<Row[]> {
+    // Statements that are sent together then leave in one packet.
+    const { stream } = client.connection;
+    stream.cork();
+    process.nextTick(() => stream.uncork());
     try {
       return (await client.query(values ? { ...prepared(text), values } : { text })).rows as Row[];
     } catch (error) {
@@ -38,10 +43,11 @@ async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (
   const run = (text: string, params?: Param[]) => void all(text, params).catch(() => undefined);
 
   run(locks ? BEGIN_WRITE : BEGIN_READ);
-  if (locks) run(lockOn(locks.gate === 'shared' ? '_shared' : ''), ['gate']);
-  if (locks?.name) run(lockOn(''), [locks.name]);
-  const [{ now }] = (await all(CLOCK, [])) as [{ now: number }];
-  const result = await work({ now, all, run, lock: async (name) => void (await all(lockOn(''), [name])) });
+  // The select list is worked out in order: the gate, then the named lock, then the clock.
+  const first = locks ? [SETTINGS, lockOn(locks.gate === 'shared' ? '_shared' : ''), ...(locks.name ? [lockOn('')] : [])] : [];
+  const names = locks ? ['gate', ...(locks.name ? [locks.name] : [])] : [];
+  const [{ now }] = (await all(`SELECT ${[...first, CLOCK].join(', ')}`, names)) as [{ now: number }];
+  const result = await work({ now, all, run, lock: async (name) => void (await all(`SELECT ${lockOn('')}`, [name])) });
   await all('COMMIT');
   if (failure) throw failure.error;
   return result;

@@ -1,5 +1,6 @@
 import { ActivityCancellationType, scheduleActivity, scheduleLocalActivity } from '@temporalio/workflow';
 import type { Call, Reply, Settings, TaskActivities } from '../protocol/calls';
+import type { Action } from './machine';
 
 const ACTIVITIES: Record<Call['kind'], keyof TaskActivities> = {
   open: 'holdpointOpen',
@@ -17,7 +18,7 @@ function summaryOf(call: Call): string {
 }
 
 /** Makes one attempt at a call. Retries are the machine's, so that a pause interrupts them and the store counts them. */
-export function schedule(call: Call, local: boolean, settings?: Settings): Promise<Reply> {
+export function schedule({ call, local, retry }: Extract<Action, { type: 'call' }>, settings?: Settings): Promise<Reply> {
   const options = { retry: { maximumAttempts: 1 }, summary: summaryOf(call) };
   if (local) return scheduleLocalActivity(ACTIVITIES[call.kind], [call], { ...options, startToCloseTimeout: '5s' });
   return scheduleActivity(ACTIVITIES[call.kind], [call], {
@@ -26,7 +27,7 @@ export function schedule(call: Call, local: boolean, settings?: Settings): Promi
     startToCloseTimeout: call.kind === 'step' || call.kind === 'plan' ? '30 days' : '5m',
     heartbeatTimeout: settings?.heartbeat ?? '10s',
     cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
-    // An eager call would come back to this worker, which may be the one that has just declined it.
-    allowEagerDispatch: false,
+    // An eager call comes back to this worker, which may be the one that has just declined it.
+    allowEagerDispatch: !retry,
   });
 }

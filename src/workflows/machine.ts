@@ -71,7 +71,7 @@ export type Event = { now: number; historyIsLong?: boolean } & (
 
 export type Action =
   /** A `local` call is short and runs on this worker, sparing a round trip. Its retries go through the task queue. */
-  | { type: 'call'; call: Call; local: boolean }
+  | { type: 'call'; call: Call; local: boolean; retry: boolean }
   | { type: 'abort'; dispatch: number }
   /** Replaces a timer, or with no `in` removes it. */
   | { type: 'timer'; timer: Timer; in?: number }
@@ -320,9 +320,10 @@ function calls(state: State, event: Event): Action[] {
     };
     state.flights = [...state.flights, { dispatch: call.dispatch, request }];
     if (request.kind === 'sync') state.stale = false;
-    const local = laneOf(request) === 'control' && !state.failures.control && state.localRun < LOCAL_CALLS;
+    const retry = Boolean(state.failures[laneOf(request)]);
+    const local = laneOf(request) === 'control' && !retry && state.localRun < LOCAL_CALLS;
     if (laneOf(request) === 'control') state.localRun = local ? state.localRun + 1 : 0;
-    return { type: 'call', call, local };
+    return { type: 'call', call, local, retry };
   });
 }
 

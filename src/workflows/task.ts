@@ -56,7 +56,7 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
   function perform(action: Action): void {
     if (action.type === 'call') {
       const { dispatch } = action.call;
-      void begin(dispatch, () => schedule(action.call, action.local, state.settings))
+      void begin(dispatch, () => schedule(action, state.settings))
         .catch(() => undefined)
         .then((reply) => happen({ type: 'reply', dispatch, reply }));
     } else if (action.type === 'abort') {
