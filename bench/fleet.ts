@@ -12,7 +12,7 @@ import type { Client } from '@temporalio/client';
 import { createClient, type HoldpointClient } from 'holdpoint/client';
 import { z } from 'zod';
 import { table } from '../src/protocol/text';
-import { startDevServer } from '../src/dev-server';
+import { startStockServer } from './server';
 import type { Seen, Settings } from './fleet/worker';
 
 const GATE_SAMPLES = 9;
@@ -39,7 +39,7 @@ interface Bench {
 
 /** Each measurement has a server, a store and a worker of its own. */
 async function fresh<T>(kind: Settings['kind'], measure: (bench: Bench) => Promise<T>): Promise<T> {
-  const [server, folder] = await Promise.all([startDevServer(), mkdtemp(join(tmpdir(), 'holdpoint-bench-'))]);
+  const [server, folder] = await Promise.all([startStockServer(), mkdtemp(join(tmpdir(), 'holdpoint-bench-'))]);
   const settings: Settings = { kind, address: server.address, store: join(folder, 'store.db'), step };
   const worker = fork(require.resolve('./fleet/worker'), [JSON.stringify(settings)], {
     execArgv: ['--require', require.resolve('tsx/cjs')],

@@ -11,7 +11,7 @@ import { defineAgent, tool } from 'holdpoint';
 import { createClient, type HoldpointClient, type TaskHandle } from 'holdpoint/client';
 import { createWorker } from 'holdpoint/worker';
 import { z } from 'zod';
-import { startDevServer } from '../src/dev-server';
+import { startStockServer } from './server';
 import { runsOf } from './runs';
 
 const ALLOWED_RATIO = 1.5;
@@ -129,7 +129,7 @@ async function main(): Promise<boolean> {
 
   Runtime.install({ logger: new DefaultLogger('ERROR') });
   const folder = await mkdtemp(join(tmpdir(), 'holdpoint-bench-'));
-  const { environment, stop } = await startDevServer();
+  const { environment, stop } = await startStockServer();
   try {
     const config = { store: store ?? join(folder, 'store.db') };
     const temporal = { connection: environment.nativeConnection, namespace: 'default' };

@@ -7,19 +7,24 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs, promisify } from 'node:util';
 import { z } from 'zod';
-import { startDevServer } from '../../src/dev-server';
 import { startPostgres } from '../../test/support/postgres';
+import { startStockServer } from '../server';
 import { startHoldpoint, startPlain, witness } from './contestants';
 
 const TASKS = 20;
 const SAMPLES = 30;
 const text = { type: 'string' } as const;
-const { rounds, steps, only, 'poll-rate': pollRate } = z
+const {
+  rounds,
+  steps,
+  only,
+  'poll-rate': pollRate,
+} = z
   .object({
     rounds: z.coerce.number().int().positive().default(3),
     steps: z.coerce.number().int().positive().default(50),
     only: z.string().optional(),
-'poll-rate': z.coerce.number().positive().optional(),
+    'poll-rate': z.coerce.number().positive().optional(),
   })
   .parse(parseArgs({ options: { rounds: text, steps: text, only: text, 'poll-rate': text } }).values);
 const wanted = (part: string) => only?.split(',').includes(part) ?? true;
@@ -75,8 +80,7 @@ async function main() {
   // On the checkout's disk: a temporary folder may be in memory, where a durable commit costs nothing.
   mkdirSync('.cache', { recursive: true });
   const folder = mkdtempSync(join('.cache', 'bench-'));
-  const dynamicConfig = pollRate ? { 'history.transferProcessorMaxPollRPS': pollRate } : {};
-  const [server, postgres] = await Promise.all([startDevServer({ dynamicConfig }), startPostgres()]);
+  const [server, postgres] = await Promise.all([startStockServer(pollRate), startPostgres()]);
   const plain = await startPlain(server.address);
   const sqlite = await startHoldpoint(server.address, join(folder, 'store.db'));
   const onPostgres = await startHoldpoint(server.address, postgres.url);

@@ -16,6 +16,8 @@ export interface DevServerOptions {
   dbFile?: string;
   /** Temporal's dynamic configuration, such as `{ 'limit.historyCount.suggestContinueAsNew': 100 }`. */
   dynamicConfig?: Record<string, unknown>;
+  /** How often a second the server may look for new tasks. Its own default of 20 makes every step wait 100 ms. */
+  pollRate?: number;
   searchAttributes?: readonly SearchAttributeKey<SearchAttributeType>[];
 }
 
@@ -33,7 +35,8 @@ export interface DevServer {
 
 /** Starts a Temporal dev server on loopback. */
 export async function startDevServer(options: DevServerOptions = {}): Promise<DevServer> {
-  const { dbFile, searchAttributes = [], ui = options.uiPort !== undefined } = options;
+  const { dbFile, pollRate = 1000, searchAttributes = [], ui = options.uiPort !== undefined } = options;
+  const dynamicConfig = { 'history.transferProcessorMaxPollRPS': pollRate, ...options.dynamicConfig };
   const cli = await findTemporalCli();
   // The SDK only waits for the port to answer, so it would mistake another server there for the one that it started.
   const port = await freePort(options.port);
@@ -52,7 +55,7 @@ export async function startDevServer(options: DevServerOptions = {}): Promise<De
       startupTimeout: '60s',
       // The server shares our stdout and stderr, where its banner would spoil `--json` and its logs bury our own.
       log: { format: 'pretty', level: 'never' },
-      extraArgs: ['--output', 'none', ...dynamicConfigArguments(options.dynamicConfig)],
+      extraArgs: ['--output', 'none', ...dynamicConfigArguments(dynamicConfig)],
     },
   }).catch((cause: unknown) => {
     throw new Error(explainFailure(cli, cause), { cause });
