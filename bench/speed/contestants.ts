@@ -51,7 +51,7 @@ export async function startPlain(address: string, options: Partial<WorkerOptions
     temporal,
     start: (type: 'plainSteps' | 'idle', ...args: unknown[]) =>
       temporal.workflow.start(type, { workflowId: randomUUID(), taskQueue, args }),
-    async stop() {
+    stop: async () => {
       worker.shutdown();
       await running;
       await Promise.all([connection.close(), native.close()]);
@@ -70,7 +70,7 @@ export async function startHoldpoint(address: string, store: string, options: Pa
   const client = createClient({ ...config, client: new Client({ connection }) });
   return {
     start: (input: z.input<typeof Job>) => client.start(stepper, { id: randomUUID(), input }),
-    async stop() {
+    stop: async () => {
       await worker.shutdown();
       await Promise.all([client.close(), connection.close(), native.close()]);
     },

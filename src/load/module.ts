@@ -14,9 +14,9 @@ const hooks = {
 const requireFile = (file: string) => require(file) as unknown;
 /* eslint-enable @typescript-eslint/no-require-imports */
 
-const installed: Partial<Record<keyof typeof hooks, unknown>> = {};
+const installed: Partial<Record<keyof typeof hooks, Promise<unknown>>> = {};
 async function install(format: keyof typeof hooks): Promise<void> {
-  await (installed[format] ??= hooks[format]());
+  await (installed[format] ??= Promise.resolve(hooks[format]()));
 }
 
 /** Node's own rule: the extension, and then the nearest package.json. */

@@ -1,4 +1,4 @@
-import { defineAgent, effect, tool, type Agent } from 'holdpoint';
+import { defineAgent, effect, tool } from 'holdpoint';
 import { z } from 'zod';
 import { startShop } from '../../examples/services/shop';
 import { Order } from '../../examples/services/shop-client';
@@ -43,7 +43,7 @@ export const TEA = { input: { skus: ['tea'] }, result: { total: 120_00, ordered:
 /** A task that has bought its tea, and is paused before it can say so. */
 export async function pausedBuyer(options: RigOptions = {}) {
   const { shop, buyer } = await buyerAtShop();
-  const made = await rig({ ...options, agents: [buyer as Agent] });
+  const made = await rig({ ...options, agents: [buyer] });
   async function startPaused() {
     const charging = shop.hooks.hold('after', { kind: 'charge' });
     const task = await made.client.start(buyer, { id: uniqueId(), input: TEA.input });

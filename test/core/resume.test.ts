@@ -110,7 +110,7 @@ test('an approval cannot open a call that was changed in the store, even with it
     for (const table of ['tasks', 'checkpoints'] as const) await change(table, forge)(db, task.id);
   });
 
-  for (const _ of [1, 2])
+  for (let tries = 0; tries < 2; tries++)
     await expect(task.approve(request, { by: 'reviewer' })).rejects.toMatchObject({ code: 'checkpoint-corrupt' });
   await task.resume({ checkpoint: good });
   await task.approve(request, { by: 'reviewer' });
