@@ -22,9 +22,9 @@ export class Pool {
     this.spawned.push(worker);
     const ready = worker.waitForLine('ready', 300_000).then(() => worker);
     ready.catch(() => undefined);
-    void worker.exited.then(({ signal, stderr }) => {
+    void worker.exited.then(({ code, signal, stderr }) => {
       if (this.expected.has(worker)) return;
-      if (signal !== 'SIGKILL') this.crashes.push(stderr.slice(-2000));
+      if (signal !== 'SIGKILL') this.crashes.push(`ended with ${signal ?? code}: ${stderr.slice(-2000)}`);
       this.workers[slot] = this.spawn(slot);
     });
     return ready;
