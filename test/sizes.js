@@ -14,7 +14,6 @@ exports.SLOW = [
   'effects/workers',
   'fleet/examples',
   'fleet/pause',
-  'fleet/race',
   'long/length',
   'notify/delivery',
   'rehearsal/rehearse',
@@ -22,4 +21,4 @@ exports.SLOW = [
 ];
 
 /** Run by both commands: small in `npm test`, and at full size in `npm run test:full`. */
-exports.SCALED = ['machine/promises'];
+exports.SCALED = ['machine/promises', 'fleet/race'];

@@ -41,4 +41,4 @@ test('on PostgreSQL no admit slips past a freeze, and no release loses a task th
 
   await Promise.all(tasks.map((task) => task.cancel()));
   for (const { id } of tasks) expect(itemsOf(id)).toEqual(itemsOf(id).map((_, index) => index));
-});
+}, 1_200_000);

@@ -82,7 +82,8 @@ describe('the command', () => {
     [['--stand-in', 'purchase'], 2, 'Give an effect and its result'],
     [['--store', 'staging.db'], 2, 'add --staging'],
   ])('refuses %j', async (flags, code, message) => {
-    expect(await holdpoint([...quickstart, ...flags])).toMatchObject({
+    const command = flags.some((flag) => flag === '--input') ? quickstart.slice(0, 2) : quickstart;
+    expect(await holdpoint([...command, ...flags])).toMatchObject({
       code,
       stderr: expect.stringContaining(message),
     });
