@@ -21,5 +21,7 @@ module.exports = {
   testTimeout: 180_000,
   // Most of a test's time is spent waiting for a server, so jest's default of one worker on two cores wastes them.
   maxWorkers: Math.min(require('node:os').availableParallelism() + 1, 6),
+  // A handle can outlive the last test when files share one process, and would keep the run from ending.
+  forceExit: true,
   watchman: false,
 };

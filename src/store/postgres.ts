@@ -44,7 +44,9 @@ async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (
 
   run(locks ? BEGIN_WRITE : BEGIN_READ);
   // The select list is worked out in order: the gate, then the named lock, then the clock.
-  const first = locks ? [SETTINGS, lockOn(locks.gate === 'shared' ? '_shared' : ''), ...(locks.name ? [lockOn('')] : [])] : [];
+  const first = locks
+    ? [SETTINGS, lockOn(locks.gate === 'shared' ? '_shared' : ''), ...(locks.name ? [lockOn('')] : [])]
+    : [];
   const names = locks ? ['gate', ...(locks.name ? [locks.name] : [])] : [];
   const [{ now }] = (await all(`SELECT ${[...first, CLOCK].join(', ')}`, names)) as [{ now: number }];
   const result = await work({ now, all, run, lock: async (name) => void (await all(`SELECT ${lockOn('')}`, [name])) });

@@ -18,7 +18,10 @@ function summaryOf(call: Call): string {
 }
 
 /** Makes one attempt at a call. Retries are the machine's, so that a pause interrupts them and the store counts them. */
-export function schedule({ call, local, retry }: Extract<Action, { type: 'call' }>, settings?: Settings): Promise<Reply> {
+export function schedule(
+  { call, local, retry }: Extract<Action, { type: 'call' }>,
+  settings?: Settings,
+): Promise<Reply> {
   const options = { retry: { maximumAttempts: 1 }, summary: summaryOf(call) };
   if (local) return scheduleLocalActivity(ACTIVITIES[call.kind], [call], { ...options, startToCloseTimeout: '5s' });
   return scheduleActivity(ACTIVITIES[call.kind], [call], {
