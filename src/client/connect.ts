@@ -17,9 +17,10 @@ const failWhenClosed: Interceptor = (options, nextCall) => {
   } catch {
     const ignore = () => undefined;
     const start: GrpcCall['start'] = (metadata, listener) =>
-      void setImmediate(() =>
-        listener?.onReceiveStatus?.({ code: CANCELLED, details: 'The client was closed.', metadata }),
-      );
+      void setImmediate(() => {
+        listener?.onReceiveMessage?.(null);
+        listener?.onReceiveStatus?.({ code: CANCELLED, details: 'The client was closed.', metadata });
+      });
     const rest = ['sendMessage', 'sendMessageWithContext', 'startRead', 'halfClose', 'cancelWithStatus', 'getPeer'];
     return { start, ...Object.fromEntries(rest.map((method) => [method, ignore])) } as GrpcCall;
   }

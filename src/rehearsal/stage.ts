@@ -1,8 +1,9 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Client, Connection } from '@temporalio/client';
+import { Client } from '@temporalio/client';
 import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { connect } from '../client/connect';
 import { startDevServer } from '../dev-server';
 import type { Config } from '../protocol/config';
 import { noServer } from '../protocol/connection';
@@ -43,7 +44,7 @@ export async function openStage(staging?: Staging, codecs?: Config['codecs']): P
   try {
     const place = staging ? { ...staging, local: false } : await ownPlace();
     const { connectionOptions, namespace } = settingsOf(place);
-    const connection = await Connection.connect(connectionOptions).catch((error: unknown) => {
+    const connection = await connect(connectionOptions).catch((error: unknown) => {
       throw noServer(connectionOptions.address, error);
     });
     cleanUp.push(() => connection.close());
