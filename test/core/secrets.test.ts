@@ -4,7 +4,7 @@ import { temporal as proto } from '@temporalio/proto';
 import { defineAgent, effect } from 'holdpoint';
 import { z } from 'zod';
 import { encryption } from '../support/codec';
-import { heldFor, logs, rig, uniqueId } from '../support/rig';
+import { heldFor, rig, takeLogs, uniqueId } from '../support/rig';
 
 const MARKER = 'marker-4111-1111';
 
@@ -41,7 +41,7 @@ async function whereMarkerIs(codecs: ReturnType<typeof encryption>[]) {
   const places = {
     history: Buffer.concat(histories.map((history) => proto.api.history.v1.History.encode(history).finish())),
     store: Buffer.concat(readdirSync(folder).map((file) => readFileSync(join(folder, file)))),
-    logs: logs.splice(0).join(),
+    logs: await takeLogs(),
   };
   return Object.entries(places).flatMap(([place, content]) => (content.includes(MARKER) ? [place] : []));
 }

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NotApplied } from 'holdpoint';
-import { heldFor, latch, logs, until } from '../support/rig';
+import { eventually, heldFor, latch, logged, until } from '../support/rig';
 import { answerNo, clockReaches, lookupAt, TEA } from './buyer';
-import { BRIEF, eventually, goingAstray, shopping } from './shopping';
+import { BRIEF, goingAstray, shopping } from './shopping';
 
 // One test or more for each rule in docs/effects.md. ledger.test.ts has their exact boundaries.
 
@@ -223,7 +223,7 @@ describe('rule 9', () => {
     expect(await task.result()).toMatchObject({ id: 'charge-1' });
     expect(shop.charges()).toHaveLength(1);
     expect(await trail(task.id)).toContainEqual(expect.objectContaining({ type: 'evidence', contradicts: true }));
-    expect(logs.join()).toContain(`${hold.key} succeeded after it was ruled out`);
+    expect(await logged(hold.key)).toContain('succeeded after it was ruled out');
   });
 });
 

@@ -48,12 +48,3 @@ export async function shopping(
     ledger: async () => (await store()).read((db) => db.effects.find()),
   };
 }
-
-/** For what the store learns with no change to the checkpoint. */
-export async function eventually<T>(read: () => Promise<T | undefined | false>): Promise<T> {
-  for (;;) {
-    const found = await read();
-    if (found) return found;
-    await new Promise((resolve) => setTimeout(resolve, 30));
-  }
-}

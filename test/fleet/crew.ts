@@ -56,13 +56,3 @@ export function startMany(client: HoldpointClient, agent: Agent, tasks: number, 
     Array.from({ length: tasks }, () => client.start(agent, { id: uniqueId(), input: { items }, tags })),
   );
 }
-
-/** Reads until `check` passes. A hold's status has no event to wait on. */
-export async function eventually<T>(read: () => Promise<T>, check: (value: T) => unknown): Promise<T> {
-  for (const giveUp = Date.now() + 120_000; ;) {
-    const value = await read().catch((error: Error) => ({ failed: error.message }));
-    if (!Object.hasOwn(Object(value), 'failed') && check(value as T)) return value as T;
-    if (Date.now() > giveUp) throw new Error(`It stayed as: ${JSON.stringify(value)}`);
-    await new Promise((resolve) => setTimeout(resolve, 30));
-  }
-}

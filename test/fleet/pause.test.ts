@@ -3,8 +3,8 @@ import { defineAgent, NotApplied, type Notice } from 'holdpoint';
 import { createClient } from 'holdpoint/client';
 import { z } from 'zod';
 import { startDevServer } from '../../src/dev-server';
-import { heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
-import { busyCrew, crew, eventually, startMany } from './crew';
+import { eventually, heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
+import { busyCrew, crew, startMany } from './crew';
 
 test.each(STORES)(
   'a fleet drains, holds later tasks, and resumes all but the one paused by hand (%s)',

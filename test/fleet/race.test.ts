@@ -1,5 +1,5 @@
-import { rig } from '../support/rig';
-import { crew, eventually, startMany } from './crew';
+import { eventually, rig } from '../support/rig';
+import { crew, startMany } from './crew';
 
 const [TASKS, ROUNDS] = process.env.HOLDPOINT_FULL ? [24, 40] : [6, 2];
 

@@ -1,7 +1,7 @@
 import { createClient } from 'holdpoint/client';
 import { WorkflowFailedError } from '@temporalio/client';
-import { heldFor, rig, STORES, uniqueId } from '../support/rig';
-import { crew, eventually, startMany } from './crew';
+import { eventually, heldFor, rig, STORES, uniqueId } from '../support/rig';
+import { crew, startMany } from './crew';
 
 /** A hold with `size` tasks sealed under it before their first step. */
 async function heldFleet(size: number, options: Parameters<typeof rig>[0] = {}, version = 1) {

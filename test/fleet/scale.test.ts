@@ -3,8 +3,8 @@ import { newTask } from '../../src/activities/create';
 import { startDevServer } from '../../src/dev-server';
 import { liveTasks } from '../../src/store/fleets';
 import { encryption } from '../support/codec';
-import { heldFor, onEnd, rig, STORES } from '../support/rig';
-import { crew, eventually, startMany } from './crew';
+import { eventually, heldFor, onEnd, rig, STORES } from '../support/rig';
+import { crew, startMany } from './crew';
 
 test.each(STORES)(
   'paging gives each live task once, oldest first, however many share a millisecond (%s)',

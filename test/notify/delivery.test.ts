@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { AttemptError, defineAgent, effect, tool, type Notifier } from 'holdpoint';
 import { pagerDuty } from 'holdpoint/notify';
 import { z } from 'zod';
@@ -6,7 +5,7 @@ import { startPager } from '../../examples/services/pagerduty';
 import { startDevServer } from '../../src/dev-server';
 import { buy, calls, openShop, purchaseAt, scripted } from '../budgets/agents';
 import { encryption } from '../support/codec';
-import { heldFor, latch, logs, onEnd, rig, uniqueId, type RigOptions } from '../support/rig';
+import { heldFor, latch, logged, onEnd, rig, takeLogs, uniqueId, type RigOptions } from '../support/rig';
 import { listener } from './listener';
 
 /** Starts a task that asks to buy. */
@@ -110,10 +109,7 @@ test("a permanent error is given up with ids in the log, and the error's text st
   const { id, subject } = await ear.heard('held', 2);
   await delivery(subject).result();
 
-  // The runtime hands on its log lines in batches.
-  const givenUp = () => logs.find((line) => line.includes('given up') && line.includes(id));
-  while (!givenUp()) await sleep(20);
-  expect(givenUp()).toContain(task.id);
+  expect(await logged('given up', id)).toContain(task.id);
 
   const history = await delivery(subject).fetchHistory();
   const text = JSON.stringify(history);
@@ -122,7 +118,7 @@ test("a permanent error is given up with ids in the log, and the error's text st
   );
   const read = (list: typeof payloads) => list.map(({ data }) => Buffer.from(data!).toString()).join();
   expect(read(await codec.decode(payloads))).toContain(marker);
-  expect(text + read(payloads) + logs.join()).not.toContain(marker);
+  expect(text + read(payloads) + (await takeLogs())).not.toContain(marker);
 
   await approve();
   await ear.heard('lifted');

@@ -12,13 +12,26 @@ import { openStore } from '../../src/store/store';
 import { freshDatabase } from './postgres';
 import { sharedTemporalAddress } from './shared-servers';
 
-/** What in-process workers have logged, instead of printing it. */
-export const logs: string[] = [];
+/** What in-process workers have logged, instead of printing it. The runtime hands lines on late, in batches. */
+const logs: string[] = [];
 Runtime.install({
   logger: new DefaultLogger('INFO', ({ level, message, meta }) => logs.push(JSON.stringify({ level, message, meta }))),
   telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
   shutdownSignals: [],
 });
+
+/** Waits for a log line that has all of these parts, and gives it. */
+export function logged(...parts: string[]) {
+  return eventually(() => logs.find((line) => parts.every((part) => line.includes(part))));
+}
+
+/** All that was logged before now, and since the last call. */
+export async function takeLogs() {
+  const mark = uniqueId('mark');
+  Runtime.instance().logger.info(mark);
+  await logged(mark);
+  return logs.splice(0).join();
+}
 
 const cleanUps: (() => unknown)[] = [];
 
@@ -92,18 +105,20 @@ export async function rig({ agents, kind = 'sqlite', address = sharedTemporalAdd
   };
 }
 
-/** Reads the checkpoint until it passes `check`. A task's status has no event to wait on. */
-export async function until(task: TaskHandle, check: (checkpoint: Checkpoint) => unknown): Promise<Checkpoint> {
+/** Reads until the value passes `check`, for what has no event to wait on. A read that throws is tried again. */
+export async function eventually<T>(read: () => T | Promise<T>, check: (value: T) => unknown = Boolean) {
   const giveUp = Date.now() + 120_000;
-  for (let wait = 20; ;) {
-    const checkpoint = await task.checkpoint().catch((error: Error) => error);
-    if ('format' in checkpoint && check(checkpoint)) return checkpoint;
+  for (let wait = 20; ; wait = Math.min(wait * 1.5, 250)) {
+    const [found] = await Promise.allSettled([(async () => read())()]);
+    if (found.status === 'fulfilled' && check(found.value)) return found.value as Exclude<T, undefined | false>;
     if (Date.now() > giveUp)
-      throw new Error(
-        `Task ${task.id} stayed as: ${'format' in checkpoint ? JSON.stringify(checkpoint) : checkpoint.message}`,
-      );
-    await sleep((wait = Math.min(wait * 1.5, 250)));
+      throw new Error(`It stayed as: ${found.status === 'fulfilled' ? JSON.stringify(found.value) : found.reason}`);
+    await sleep(wait);
   }
+}
+
+export function until(task: TaskHandle, check: (checkpoint: Checkpoint) => unknown): Promise<Checkpoint> {
+  return eventually(() => task.checkpoint(), check);
 }
 
 /** Waits until the task is paused with a hold of this kind, and gives the hold. */
