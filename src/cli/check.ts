@@ -5,11 +5,11 @@ import { digest } from '../protocol/digest';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import { split } from '../protocol/seal';
 import { hasEnded } from '../protocol/status';
+import { count, indent, safe } from '../protocol/text';
 import type { Store } from '../store/store';
 import { assemble, LIVE, requireTask } from '../store/tasks';
 import { EXIT } from './exit';
 import type { Session } from './session';
-import { count, indent, safe } from '../protocol/text';
 
 type Finding =
   | { task: string; outcome: 'fits' | 'migrates'; askedAgain: string[] }

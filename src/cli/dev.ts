@@ -4,9 +4,9 @@ import { startDevServer, type DevServer } from '../dev-server';
 import { freePort } from '../dev-server/ports';
 import { temporalSettings } from '../protocol/connection';
 import { SEARCH_ATTRIBUTES } from '../protocol/names';
+import { facts, indent, shellWord } from '../protocol/text';
 import { createWorker } from '../worker';
 import { withoutPassword, type Session } from './session';
-import { facts, indent, shellWord } from '../protocol/text';
 import { describeWorker, installRuntime, serve, type WorkerFlags } from './worker';
 
 export interface DevFlags extends WorkerFlags {

@@ -1,14 +1,14 @@
-import { grpcStatus, type Link } from '../client/link';
+import { GRPC, grpcStatus, type Link } from '../client/link';
 import { findConfig } from '../load/config';
 import { temporalSettings } from '../protocol/connection';
 import { HoldpointError, messageOf } from '../protocol/errors';
 import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
-import type { WorkerRecord } from '../store/records';
+import { count, shellWord, table } from '../protocol/text';
 import type { Store } from '../store/store';
+import { liveWorkers } from '../store/workers';
 import { EXIT } from './exit';
 import { cloudCommand, missingAttributes } from './search-attributes';
 import type { Session } from './session';
-import { count, shellWord, table } from '../protocol/text';
 
 interface Finding {
   state: 'ok' | 'warning' | 'failed' | 'skipped';
@@ -16,7 +16,6 @@ interface Finding {
   fix?: string;
 }
 
-const NOT_FOUND = 5;
 const TASKS_SAMPLED = 20;
 const NEEDS_SERVER: Finding = { state: 'skipped', detail: 'This needs the server.' };
 
@@ -35,7 +34,7 @@ async function checkServer(link: Link): Promise<Finding> {
   } catch (error) {
     const create = `temporal operator namespace create --namespace ${shellWord(namespace)}`;
     const fix =
-      grpcStatus(error) === NOT_FOUND
+      grpcStatus(error) === GRPC.notFound
         ? `Set TEMPORAL_NAMESPACE, or run \`${create}\`.`
         : 'Check TEMPORAL_NAMESPACE, and that TEMPORAL_API_KEY or the TLS certificate has access to it.';
     return {
@@ -61,12 +60,6 @@ function strayTask(link: Link, store: Store): Promise<string | undefined> {
   });
 }
 
-async function liveWorkers(link: Link): Promise<WorkerRecord[]> {
-  return (await link.store()).read(async (db) =>
-    (await db.workers.find()).filter(({ taskQueue, until }) => taskQueue === link.taskQueue && until > db.now),
-  );
-}
-
 async function checkStore(link: Link, serverUp: boolean): Promise<Finding> {
   const store = await link.store();
   // Reading what workers wrote shows whether the codec is theirs.
@@ -90,7 +83,10 @@ async function checkWorkers(session: Session, link: Link): Promise<Finding> {
       fix: `Run ${start}, or check HOLDPOINT_TASK_QUEUE.`,
     };
   }
-  const workers = await liveWorkers(link).catch(() => undefined);
+  const workers = await link
+    .store()
+    .then((store) => store.read((db) => liveWorkers(db, link.taskQueue)))
+    .catch(() => undefined);
   if (!workers) {
     return {
       state: 'warning',

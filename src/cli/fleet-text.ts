@@ -1,4 +1,5 @@
-import type { FleetGate, FleetHold, FleetMatch, FleetStatus, Straggler } from '../client/fleets';
+import type { FleetGate, FleetHold, FleetMatch, FleetStatus, Straggler } from '../client';
+import { nameSome } from '../client/name-some';
 import { count, indent, line, safe, table } from '../protocol/text';
 
 const NO_MATCH = 'No task matches yet. Those that start later';
@@ -52,9 +53,8 @@ export function warningsOf(hold: FleetStatus | FleetGate): string[] {
   if ('matches' in hold ? !hold.matches : hold.tasks === 0) return [`${NO_MATCH} will be held.`];
   const inDoubt = 'inDoubt' in hold ? hold.inDoubt : [];
   if (inDoubt.length === 0) return [];
-  const some = inDoubt.slice(0, 10).join(', ') + (inDoubt.length > 10 ? ', …' : '');
   return [
-    safe`Warning: ${count(inDoubt.length, 'task')} with an effect in doubt, whose request may yet land: ${some}.`,
+    safe`Warning: ${count(inDoubt.length, 'task')} with an effect in doubt, whose request may yet land: ${nameSome(inDoubt)}.`,
   ];
 }
 

@@ -1,7 +1,8 @@
 import { meterName } from '../protocol/budget';
 import type { Hold, HoldOf, PendingStep } from '../protocol/checkpoint';
-import type { Session } from './session';
+import { requestOf } from '../protocol/status';
 import { facts, indent, line, safe, visible } from '../protocol/text';
+import type { Session } from './session';
 
 interface Explained {
   headline: string;
@@ -124,12 +125,11 @@ function explain(hold: Hold, subject: Subject): Explained {
 /** What a hold is, what to look at, and the commands that lift it. An input is never shortened: it is what is judged. */
 export function describeHold(hold: Hold, subject: Subject): string {
   const explained = explain(hold, subject);
-  const request = 'request' in hold ? hold.request : undefined;
   const { step } = subject;
   const parts = [
     facts([
       ['Child task', hold.task],
-      ['Request', request],
+      ['Request', requestOf(hold)],
       ['Since', hold.since],
       ['Reason', hold.reason],
       ...(explained.facts ?? []),

@@ -44,6 +44,7 @@ interface Faults {
   damaged(problem: string): Error;
 }
 
+const LOOKS_INLINE = /^\s*([{["']|$)/;
 const NOT_TEXT = 'is not valid UTF-8 or UTF-16. Save it as UTF-8';
 
 /** An argument is JSON itself, `-` for stdin, or a file's path, with `@` before it if it could be taken for JSON. */
@@ -58,7 +59,7 @@ async function textOf(argument: string, faults: Faults): Promise<{ text: string;
   try {
     bytes = await (argument === '-' ? buffer(process.stdin) : readFile(argument.replace(/^@/, '')));
   } catch (error) {
-    if (/^\s*([{["']|$)/.test(inline)) return { text: inline, cut: false };
+    if (LOOKS_INLINE.test(inline)) return { text: inline, cut: false };
     if ((error as NodeJS.ErrnoException).code !== 'ENOENT')
       throw faults.missing(`cannot be read (${messageOf(error)})`);
     throw faults.missing('is neither JSON nor the path of a file. A JSON string needs its double quotes');
@@ -69,7 +70,7 @@ async function textOf(argument: string, faults: Faults): Promise<{ text: string;
 }
 
 function subjectOf(flag: string, argument: string): string {
-  return /^\s*([{["']|$)/.test(argument) ? flag : `${flag} ${messageOf(argument, 200)}`;
+  return LOOKS_INLINE.test(argument) ? flag : `${flag} ${messageOf(argument, 200)}`;
 }
 
 /** The value of an option that takes JSON. It is exactly what was written, or the command is not tried. */

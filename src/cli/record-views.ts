@@ -1,5 +1,5 @@
-import type * as Records from '../client/records';
-import { describeCost, describeEntry, describeHold } from '../client/records/timeline';
+import type * as Records from '../client';
+import { describeCost, describeEntry, nameHold } from '../client/records/timeline';
 import { messageOf } from '../protocol/errors';
 import { count, indent, line, safe, table, visible } from '../protocol/text';
 
@@ -81,7 +81,7 @@ export function postmortemView(postmortem: Records.Postmortem): string {
     safe`Task ${task} (agent ${agent.name}, version ${agent.version}) is ${status}.`,
     `${sequence > 0 ? `Checkpoint ${sequence}. ` : ''}Spent: ${spent}.`,
     error && line(error),
-    section('Holds', lines(holds.map((hold) => safe`${describeHold(hold)}${hold.reason && `: ${hold.reason}`}`))),
+    section('Holds', lines(holds.map((hold) => safe`${nameHold(hold)}${hold.reason && `: ${hold.reason}`}`))),
     section('Last steps to end', table(ended)),
     section('Planning calls since the last decision', attemptsView(planning)),
     ...pending.map((one) => section(safe`Pending step ${one.step.name} (tool ${one.step.tool})`, pendingView(one))),

@@ -3,8 +3,8 @@ import { TaskWorkflow } from '../client/workflow';
 import type { Standing } from '../protocol/calls';
 import { HoldpointError } from '../protocol/errors';
 import { VERDICT_QUERY } from '../protocol/names';
-import type { Session } from './session';
 import { line, safe } from '../protocol/text';
+import type { Session } from './session';
 
 /** How long there may be no worker: at first, and once there has been one, which may be in the middle of a deploy. */
 const PATIENCE = { first: 5000, later: 30_000 };

@@ -1,12 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connection } from '@temporalio/client';
-import { grpcStatus, type Link } from '../client/link';
+import { GRPC, grpcStatus, type Link } from '../client/link';
 import { SEARCH_ATTRIBUTES } from '../protocol/names';
 import { shellWord } from '../protocol/text';
 
 type Attribute = (typeof SEARCH_ATTRIBUTES)[keyof typeof SEARCH_ATTRIBUTES];
 
-const GRPC = { invalidArgument: 3, permissionDenied: 7, unimplemented: 12 };
 const TYPES = { KEYWORD: { code: 2, name: 'Keyword' }, KEYWORD_LIST: { code: 7, name: 'KeywordList' } };
 /** The server's cache of namespaces takes up to ten seconds to learn of a new attribute. */
 const VISIBLE_WITHIN = 15_000;

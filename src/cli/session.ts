@@ -1,11 +1,11 @@
 import { userInfo } from 'node:os';
 import type { Command } from 'commander';
 import type { Agent } from '../agent/agent';
-import type { HoldpointClient } from '../client/client';
+import type { HoldpointClient } from '../client';
 import type { Link } from '../client/link';
 import type { Config } from '../protocol/config';
-import { UsageError } from './exit';
 import { shellWord, visible } from '../protocol/text';
+import { UsageError } from './exit';
 
 export interface GlobalOptions {
   json?: boolean;

@@ -1,7 +1,7 @@
+import { safe } from '../protocol/text';
 import { openStore } from '../store/store';
 import { cloudCommand, missingAttributes, registerAttributes } from './search-attributes';
 import type { Session } from './session';
-import { safe } from '../protocol/text';
 
 export async function setup(session: Session): Promise<void> {
   const [config, link] = [await session.config(), await session.link()];

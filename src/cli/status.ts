@@ -2,9 +2,9 @@ import { formatAmount, meterName, METERS } from '../protocol/budget';
 import type { Checkpoint, CompletedStep, PendingStep } from '../protocol/checkpoint';
 import { messageOf } from '../protocol/errors';
 import { stepOf } from '../protocol/status';
+import { count, facts, indent, line, safe, table } from '../protocol/text';
 import { describeHold } from './holds';
 import type { Session } from './session';
-import { count, facts, indent, line, safe, table } from '../protocol/text';
 
 const RECENT = { steps: 10, verdicts: 3 };
 

@@ -1,9 +1,9 @@
 import { IllegalStateError } from '@temporalio/common';
 import { DefaultLogger, Runtime, type LogLevel } from '@temporalio/worker';
 import type { Agent } from '../agent/agent';
+import { facts, indent } from '../protocol/text';
 import { createWorker, type HoldpointWorker } from '../worker';
 import type { Session } from './session';
-import { facts, indent } from '../protocol/text';
 
 export interface WorkerFlags {
   logLevel: Lowercase<LogLevel>;

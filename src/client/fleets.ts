@@ -6,9 +6,6 @@ import { reportOn, type FleetReport } from './fleet/report';
 import { fleetStatus, listFleets, type FleetHold, type FleetStatus } from './fleet/status';
 import type { Link } from './link';
 
-export type { FleetCheck, FleetReport } from './fleet/report';
-export type { FleetHold, FleetStatus, Straggler } from './fleet/status';
-
 interface FleetOptions {
   by?: string;
   reason?: string;

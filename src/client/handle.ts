@@ -76,13 +76,8 @@ async function checkpointOf(workflow: TaskWorkflow): Promise<Checkpoint> {
   if (live && stored instanceof Error) return { ...live, problem: live.problem ?? stored.message };
   if (stored instanceof Error) throw stored;
   if (!live || !stored) return (stored ?? live) as Checkpoint;
-  if (
-    await workflow.store().then(
-      () => false,
-      (error: unknown) => error instanceof Refusal,
-    )
-  )
-    return live;
+  const wrongStore = (await workflow.store().catch((error: unknown) => error)) instanceof Refusal;
+  if (wrongStore) return live;
   // Read again, so that what the query has just seen is not newer than what is returned.
   const whole = (await storedCheckpoint(workflow)) ?? stored;
   if (whole.sequence < live.sequence) return live;

@@ -10,7 +10,14 @@ export interface ClientOptions extends Config {
   client?: Client;
 }
 
-const GRPC = { deadlineExceeded: 4, unavailable: 14 };
+export const GRPC = {
+  invalidArgument: 3,
+  deadlineExceeded: 4,
+  notFound: 5,
+  permissionDenied: 7,
+  unimplemented: 12,
+  unavailable: 14,
+};
 const WORKFLOW_QUEUE = 1;
 const CLOSED = 'This client has been closed. Create another.';
 const CALL_TIMEOUT = 10_000;

@@ -4,6 +4,7 @@ import type { Checkpoint } from '../protocol/checkpoint';
 import type { Difference } from '../protocol/diff';
 import { HoldpointError } from '../protocol/errors';
 import { isObject } from '../protocol/json';
+import { shellWord } from '../protocol/text';
 import type { TaskRecord } from '../store/records';
 import type { Db } from '../store/store';
 import { requireTask } from '../store/tasks';
@@ -13,14 +14,6 @@ import { postmortemOf, type Postmortem } from './records/postmortem';
 import { prune, type PruneOptions, type PruneReport } from './records/prune';
 import { replayOn, type Replay, type ReplayOptions } from './records/replay';
 import { verifyTrail, type Verification } from './records/verify';
-
-export type { AuditEntry } from '../protocol/audit';
-export type { Difference } from '../protocol/diff';
-export type { CheckpointSummary } from './records/checkpoints';
-export type { FailedAttempt, Postmortem } from './records/postmortem';
-export type { PruneOptions, PruneReport } from './records/prune';
-export type { Replay, ReplayedDecision, ReplayedStep, ReplayOptions } from './records/replay';
-export type { Fault, Verification } from './records/verify';
 
 /** What the store remembers of tasks. None of it needs a Temporal server or a worker. */
 export interface RecordsClient {
@@ -49,7 +42,10 @@ async function readTrail(db: Db, task: string, n?: { from: number; to: number })
   return (await db.audit.scan({ task, n })).map(({ key, doc }) => {
     if (isObject(doc)) return doc;
     const problem = `Entry ${key.n} of the audit trail of task ${task} cannot be read`;
-    throw new HoldpointError('store-damaged', `${problem}. \`holdpoint audit ${task} --verify\` finds all the damage.`);
+    throw new HoldpointError(
+      'store-damaged',
+      `${problem}. \`holdpoint audit ${shellWord(task)} --verify\` finds all the damage.`,
+    );
   });
 }
 

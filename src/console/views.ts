@@ -1,5 +1,4 @@
-import type { AuditEntry, FleetStatus, HoldpointClient, SharedBudget } from '../client';
-import { describeEntry } from '../client/records/timeline';
+import { describeEntry, type AuditEntry, type FleetStatus, type HoldpointClient, type SharedBudget } from '../client';
 import type { Checkpoint } from '../protocol/checkpoint';
 import { Denial } from './http';
 import { inboxOf, waitingIn } from './inbox';

@@ -71,7 +71,7 @@ export async function startDevServer(options: DevServerOptions = {}): Promise<De
   };
 }
 
-function dynamicConfigArguments(config: Record<string, unknown> = {}): string[] {
+function dynamicConfigArguments(config: Record<string, unknown>): string[] {
   // TEMPORAL_VERSION_CHECK_DISABLED does the same, but under jest `process.env` is a copy that the server never sees.
   return Object.entries({ 'frontend.enableServerVersionCheck': false, ...config }).flatMap(([key, value]) => [
     '--dynamic-config-value',

@@ -1,8 +1,9 @@
-import { line } from '../protocol/text';
 import { describeUse, meterName } from '../protocol/budget';
 import { isOmitted } from '../protocol/calls';
 import type { Hold } from '../protocol/checkpoint';
 import type { Notice } from '../protocol/notice';
+import { requestOf, stepOf } from '../protocol/status';
+import { line } from '../protocol/text';
 
 /** A notice in words. Each string is one line of plain text in which no link or mention works. Escape it for your markup. */
 export interface NoticeText {
@@ -52,9 +53,9 @@ function needOf(hold: Hold): string {
 function factsOf({ hold, input, approvers }: Extract<Notice, { type: 'held' | 'reminder' | 'escalated' }>) {
   return {
     Reason: hold.reason,
-    Step: 'step' in hold ? hold.step : undefined,
+    Step: stepOf(hold),
     Input: isOmitted(input) ? 'Too large to show here.' : (JSON.stringify(input) as string | undefined),
-    Request: 'request' in hold ? hold.request : undefined,
+    Request: requestOf(hold),
     Approvers: approvers?.join(', '),
     Expires: hold.kind === 'approval' ? hold.expiresAt : undefined,
     'Period ends': hold.kind === 'budget' ? hold.until : undefined,
@@ -76,7 +77,7 @@ function wordsOf(notice: Notice): Words {
     case 'escalated':
       return { title: `Escalated: ${task} ${needOf(notice.hold)}`, facts: factsOf(notice) };
     case 'lifted': {
-      const facts = { Request: 'request' in notice.hold ? notice.hold.request : undefined };
+      const facts = { Request: requestOf(notice.hold) };
       return { title: `${task} no longer has its ${notice.hold.kind} hold`, facts };
     }
     case 'refused':

@@ -1,11 +1,11 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import type { SharedBudget, SharedBudgetOptions } from '../../client/budgets';
+import type { SharedBudget, SharedBudgetOptions } from '../../client';
 import type { Budget, Limits, Spend } from '../../protocol/budget';
 import { Refusal } from '../../protocol/errors';
+import { count, indent, safe, table } from '../../protocol/text';
 import { UsageError } from '../exit';
 import { duration, nonEmpty, repeated, wholeNumber } from '../flags';
 import { action, type Session } from '../session';
-import { count, indent, safe, table } from '../../protocol/text';
 
 const LIMIT_FLAGS = ['cents', 'micros', 'tokens', 'steps', 'time', 'repeats', 'warnAt'] as const;
 const SHARED_FLAGS = ['period', 'start', 'agent', 'tag', 'remove'] as const;
@@ -57,7 +57,7 @@ async function taskBudget(session: Session, id: string, options: Options): Promi
   const limits = limitsOf(options);
   if (limits) {
     const verdict = await task.budget(limits, { by: session.by, reason: options.reason });
-    return session.print(verdict, safe`${verdict.message}`);
+    return session.print({ task: id, ...verdict }, safe`${verdict.message}`);
   }
   const { budget, spend, holds } = await task.checkpoint();
   const overruns = holds.filter(({ kind }) => kind === 'budget');

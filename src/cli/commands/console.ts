@@ -22,7 +22,7 @@ export function register(program: Command): void {
         const stopping = session.stopRequested();
         const { url, token, link } = server;
         const warning = `Whoever has this link can ${options.readOnly ? 'see every task' : 'decide under any name'}.`;
-        session.print({ url, token, link }, `The review page is at ${link}\n${warning} Ctrl-C stops it.`);
+        session.announce({ url, token, link }, `The review page is at ${link}\n${warning} Ctrl-C stops it.`);
         await stopping;
         await server.close();
       }),

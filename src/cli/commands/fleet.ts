@@ -1,7 +1,8 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { InvalidArgumentError, type Command } from 'commander';
-import type { FleetClient, FleetReport, FleetStatus } from '../../client/fleets';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import type { FleetClient, FleetReport, FleetStatus } from '../../client';
+import { nameSome } from '../../client/name-some';
 import { HoldpointError, Refusal } from '../../protocol/errors';
 import { EXIT } from '../exit';
 import { duration, nonEmpty, repeated } from '../flags';
@@ -58,7 +59,7 @@ async function pause(session: Session, name: string, { tag: tags, dryRun, ...fla
   const status = await fleet.pause(name, { ...flags, tags, by: session.by, onProgress: progress(session) });
   if (session.json) for (const warning of warningsOf(status)) session.note(warning);
   const text = 'matches' in status ? describeGate(status) : describeFleet(status);
-  session.print(status, `${text}\nTo go on: ${session.commandLine('fleet', 'resume', name)}`);
+  session.print(status, `${text}\nTo go on: ${session.commandFor('fleet resume', name)}`);
 }
 
 async function resume(session: Session, name: string, { report: path, ...flags }: ResumeFlags): Promise<void> {
@@ -70,12 +71,8 @@ async function resume(session: Session, name: string, { report: path, ...flags }
   await save(fleet, report, path);
   failIfBroken(session, report);
 
-  const again = `\`${session.commandLine('fleet', 'resume', name)}\``;
-  const some = (tasks: { task: string }[]) =>
-    tasks
-      .slice(0, 10)
-      .map(({ task }) => task)
-      .join(', ') + (tasks.length > 10 ? ` and ${tasks.length - 10} more` : '');
+  const again = `\`${session.commandFor('fleet resume', name)}\``;
+  const some = (tasks: { task: string }[]) => nameSome(tasks.map(({ task }) => task));
   const [refusal] = status.refused;
   if (refusal) {
     const problem = `These tasks are still paused, and the rest went on: ${some(status.refused)}`;
@@ -124,7 +121,7 @@ export function register(program: Command): void {
     .option('--reason <text>', 'why, for the report')
     .option('--report <path>', 'also write the report to <path>.md and <path>.json', nonEmpty)
     .option('--timeout <duration>', 'stop waiting after this long; the release goes on', duration)
-    .addOption(fleet.createOption('--no-wait', 'return as soon as the release is stored').conflicts('report'))
+    .addOption(new Option('--no-wait', 'return as soon as the release is stored').conflicts('report'))
     .action(action(resume));
   fleet
     .command('report <name>')

@@ -1,10 +1,10 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import type { ReplayOptions } from '../../client/records';
+import type { ReplayOptions } from '../../client';
 import { Refusal } from '../../protocol/errors';
+import { line } from '../../protocol/text';
 import { EXIT, UsageError } from '../exit';
 import { duration, nonEmpty, wholeNumber } from '../flags';
 import { action, type Session } from '../session';
-import { line } from '../../protocol/text';
 
 const views = () => require('../record-views') as typeof import('../record-views');
 
@@ -72,20 +72,20 @@ async function prune(session: Session, options: { olderThan: number; agent?: str
 
 export function register(program: Command): void {
   program
-    .command('audit <id>')
+    .command('audit <task>')
     .description("show a task's audit trail as a timeline, or with --json as JSON Lines")
     .addOption(new Option('--last <count>', 'only the latest entries').argParser(wholeNumber).conflicts('verify'))
     .option('--verify', 'check the hash chain against its anchors in the checkpoints, and exit with 1 if it is broken')
     .option('--checkpoint <file>', 'with --verify: a copy of a checkpoint that was kept elsewhere, as one more anchor')
     .action(action(audit));
   program
-    .command('checkpoints <id>')
+    .command('checkpoints <task>')
     .description("list a task's sealed checkpoints, show one, or compare two")
     .addOption(new Option('--show <sequence>', 'print that checkpoint whole').argParser(wholeNumber).conflicts('diff'))
     .option('--diff <from[..to]>', 'what changed between two checkpoints, or from one up to now', range)
     .action(action(checkpoints));
   program
-    .command('replay <id> [module]')
+    .command('replay <task> [module]')
     .description("show what a task was attempting, and what the module's plan would do next; runs no step")
     .option('--sequence <sequence>', 'as of that checkpoint, and not as the task stands', wholeNumber)
     .option('--if-rejected', 'show the plan the pending steps as it would see them after `reject`')

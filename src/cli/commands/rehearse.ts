@@ -1,10 +1,10 @@
 import { InvalidArgumentError, type Command } from 'commander';
+import { safe } from '../../protocol/text';
 import type { RehearsalOptions } from '../../rehearsal';
 import { EXIT, UsageError } from '../exit';
 import { duration, nonEmpty, repeated, wholeNumber } from '../flags';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
-import { safe } from '../../protocol/text';
 
 interface Flags extends Pick<RehearsalOptions, 'agent' | 'runRealEffects' | 'sample' | 'seed' | 'timeout' | 'report'> {
   input?: string;

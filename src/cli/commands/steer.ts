@@ -1,14 +1,13 @@
 import { Option, type Command } from 'commander';
-import type { CommandOptions } from '../../client/commands';
-import type { TaskHandle } from '../../client/handle';
+import type { CommandOptions, TaskHandle } from '../../client';
 import type { Standing } from '../../protocol/calls';
 import type { Verdict } from '../../protocol/checkpoint';
 import { VERDICT_QUERY } from '../../protocol/names';
+import { line, safe } from '../../protocol/text';
 import { UsageError } from '../exit';
 import { duration, nonEmpty } from '../flags';
 import { readCheckpoint, readJson } from '../input';
 import { action, type Session } from '../session';
-import { line, safe } from '../../protocol/text';
 
 interface Flags {
   timeout?: number;

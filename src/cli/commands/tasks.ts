@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
-import type { TaskSummary } from '../../client/client';
+import type { TaskSummary } from '../../client';
 import type { Budget } from '../../protocol/budget';
 import type { Hold, Status } from '../../protocol/checkpoint';
+import { safe, table } from '../../protocol/text';
 import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
-import { safe, table } from '../../protocol/text';
 
 const STATUSES: Status[] = ['running', 'draining', 'paused', 'completed', 'failed', 'cancelled'];
 const HOLDS: Hold['kind'][] = ['operator', 'fleet', 'budget', 'approval', 'in-doubt', 'failure'];

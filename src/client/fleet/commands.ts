@@ -11,6 +11,7 @@ import type { Store } from '../../store/store';
 import { covers } from '../../store/tasks';
 import type { FleetGate, FleetMatch, FleetPauseOptions, FleetResumeOptions } from '../fleets';
 import type { Link } from '../link';
+import { nameSome } from '../name-some';
 import { aboutFleet, FleetReader, type FleetStatus, type Straggler } from './status';
 import { findFleet, fleetStore, servedQueues } from './store';
 
@@ -21,10 +22,6 @@ const CHECK_WORKFLOW = 5000;
 
 function parseOptions<T>(schema: z.ZodType<T>, options: unknown, root: string): T {
   return parse(schema, options, root, (problem) => new Refusal('invalid-command', `${problem}. Nothing was changed.`));
-}
-
-function nameSome(names: string[]): string {
-  return names.slice(0, 10).join(', ') + (names.length > 10 ? ` and ${names.length - 10} more` : '');
 }
 
 function describe({ task, running }: Straggler): string {

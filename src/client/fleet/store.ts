@@ -3,6 +3,7 @@ import { fleetNameSchema } from '../../protocol/fleet';
 import { STORE_MEMO, TASK_WORKFLOW } from '../../protocol/names';
 import { latestFleet, newestTasks, type FleetRecord } from '../../store/fleets';
 import type { Db, Store } from '../../store/store';
+import { liveWorkers } from '../../store/workers';
 import type { Link } from '../link';
 import { TaskWorkflow } from '../workflow';
 
@@ -10,7 +11,7 @@ const SAMPLE = 50;
 
 /** The task queues that have a worker on this store. */
 export async function servedQueues(db: Db): Promise<string[]> {
-  return (await db.workers.find()).filter(({ until }) => until > db.now).map(({ taskQueue }) => taskQueue);
+  return (await liveWorkers(db)).map(({ taskQueue }) => taskQueue);
 }
 
 /** A running task that names another store, if a sample has one and none that names this one. */

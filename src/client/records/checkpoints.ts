@@ -4,6 +4,7 @@ import { Refusal } from '../../protocol/errors';
 import { copyInventory } from '../../protocol/inventory';
 import { checkCheckpoint } from '../../protocol/seal';
 import { holdId } from '../../protocol/status';
+import { shellWord } from '../../protocol/text';
 import { iso } from '../../protocol/time';
 import { Log } from '../../store/log';
 import type { CheckpointRecord, TaskRecord } from '../../store/records';
@@ -21,7 +22,10 @@ export interface CheckpointSummary {
 function refuseIfPruned({ head, pruned }: TaskRecord): void {
   if (pruned === undefined) return;
   const problem = `Task ${head.task} was pruned at ${iso(pruned)}, and its checkpoints with it`;
-  throw new Refusal('checkpoint-missing', `${problem}. \`holdpoint result ${head.task}\` still says how it ended.`);
+  throw new Refusal(
+    'checkpoint-missing',
+    `${problem}. \`holdpoint result ${shellWord(head.task)}\` still says how it ended.`,
+  );
 }
 
 export async function listCheckpoints(db: Db, task: TaskRecord): Promise<CheckpointSummary[]> {

@@ -3,18 +3,13 @@ import { describeLimits, formatAmount, meterName, type Spend } from '../../proto
 import type { Hold } from '../../protocol/checkpoint';
 import { diff } from '../../protocol/diff';
 import { messageOf } from '../../protocol/errors';
+import { nameSome } from '../name-some';
 
 type Event<Type extends AuditEvent['type']> = Extract<AuditEvent, { type: Type }>;
 
-const LISTED = 5;
-
 const because = (reason: string | undefined) => (reason ? `: ${reason}` : '');
 const valueOf = (value: unknown) => (value === undefined ? 'none' : messageOf(JSON.stringify(value), 80));
-
-function list(items: string[]): string {
-  const more = items.length > LISTED ? ` and ${items.length - LISTED} more` : '';
-  return items.slice(0, LISTED).join(', ') + more;
-}
+const list = (items: string[]) => nameSome(items, 5);
 
 function edits({ from, to }: Event<'edited'>): string {
   return list(
@@ -37,7 +32,7 @@ function costing(cost: Partial<Spend> | undefined): string {
   return words && ` (${words})`;
 }
 
-export function describeHold(hold: Hold): string {
+export function nameHold(hold: Hold): string {
   switch (hold.kind) {
     case 'operator':
       return hold.from ? `hold of parent task ${hold.from}` : 'operator hold';
@@ -96,9 +91,9 @@ export function describeEntry(entry: AuditEntry): string {
         return `WARNING: claim ${entry.claim} of step ${entry.step} succeeded after it was answered with "not applied". The effect may have been applied twice`;
       return `Claim ${entry.claim} of step ${entry.step} reported late: ${ANSWERS[entry.applied ? 'applied' : 'not-applied']}`;
     case 'held':
-      return `Placed the ${describeHold(entry.hold)}${because(entry.hold.reason)}`;
+      return `Placed the ${nameHold(entry.hold)}${because(entry.hold.reason)}`;
     case 'lifted':
-      return `Lifted the ${describeHold(entry.hold)}`;
+      return `Lifted the ${nameHold(entry.hold)}`;
     case 'sealed':
       return `Sealed checkpoint ${entry.sequence} as ${entry.status}`;
     case 'repaired':

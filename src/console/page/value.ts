@@ -4,7 +4,7 @@ import { h } from './dom';
 import { code } from './format';
 
 /** A value in full. Each field has a row of its own, so that no string can pass for other fields. */
-export function valueOf(value: Json | undefined): HTMLElement {
+function valueOf(value: Json | undefined): HTMLElement {
   if (typeof value === 'string') return h('span', 'string', value);
   const entries = typeof value === 'object' && value !== null ? Object.entries(value) : [];
   if (entries.length === 0) return h('span', 'literal', JSON.stringify(value ?? null));
