@@ -3,7 +3,7 @@ import { WorkflowNotFoundError } from '@temporalio/client';
 import type { Notice } from 'holdpoint';
 import type { HoldpointClient, TaskHandle } from 'holdpoint/client';
 import { startDevServer } from '../../src/dev-server';
-import { heldFor, onEnd, until } from '../support/rig';
+import { eventually, heldFor, onEnd, until } from '../support/rig';
 import { buyerAt, buying, refusal, TEA } from './buyer';
 
 const [reviewer, treasurer, director] = [{ by: 'reviewer' }, { by: 'treasurer' }, { by: 'director' }];
@@ -174,8 +174,11 @@ test('a continue-as-new keeps the request, the approvals given, the deadline and
 
   expect(await heldFor(kept.task, 'approval')).toEqual(kept.hold);
   await until(kept.task, ({ pending }) => pending[0]?.approval?.given.length === 1);
-  const { currentDetails } = await kept.handle.query<{ currentDetails: string }>('__temporal_workflow_metadata');
-  expect(currentDetails).toContain(kept.hold.request);
+  // The store answers for a new run that has yet to open it, and so has no details.
+  await eventually(
+    () => kept.handle.query<{ currentDetails: string }>('__temporal_workflow_metadata'),
+    ({ currentDetails }) => currentDetails.includes(kept.hold.request),
+  );
   await kept.task.approve(kept.hold.request, treasurer);
   await kept.task.result();
   expect(patient.bought()).toEqual([TEA]);

@@ -6,6 +6,7 @@ import { freePort } from '../../src/dev-server/ports';
 import { projectRoot, runEntry } from '../support/processes';
 import { heldFor, onEnd, rig, scratchFolder, uniqueId } from '../support/rig';
 import { buyerAtShop, TEA } from './buyer';
+import { polled } from './polled';
 
 test('starting again gives the same task, and with another input a refusal, before and after it has run', async () => {
   const { shop, buyer } = await buyerAtShop();
@@ -28,7 +29,8 @@ test('starting again gives the same task, and with another input a refusal, befo
 
 test('bad input is refused with its path, here or by a worker, and leaves the id free', async () => {
   const { buyer } = await buyerAtShop();
-  const { client } = await rig({ agents: [buyer] });
+  const { client, temporal, config } = await rig({ agents: [buyer] });
+  await polled({ temporal, config });
   const id = uniqueId();
   for (const agent of [buyer, 'buyer']) {
     const starting = client.start(agent as any, { id, input: { skus: ['tea', 7] } });

@@ -101,7 +101,8 @@ test('an approval cannot open a call that was changed in the store, even with it
   const { client, openStore } = await rig({ agents: [buyer] });
   const task = await client.start(buyer, { id: uniqueId(), input: TEA.input });
   const { request } = await heldFor(task, 'approval');
-  const good = await task.checkpoint();
+  // The forgery is caught by the workflow's copy of the seal, which it gets after the store has it.
+  const good = await task.settled();
   const pending = [{ ...good.pending[0]!, input: { sku: 'tea', cents: 2000_00 } }];
   const forge = (head: any) => Object.assign(head, { pending, seal: sealOf({ ...good, pending }, good.seal!.at) });
   await (

@@ -15,7 +15,8 @@ test.each(STORES)(
     const task = await client.start(restock, { id: uniqueId(), input: { sku: 'tea', notify: 'buyer@example.com' } });
     await quoting.reached;
     const pausing = task.pause({ by: 'operator' });
-    await until(task, ({ status }) => status === 'draining');
+    // The workflow says `draining` as soon as it has the signal, but only the store's hold stops the next plan.
+    await until(task, ({ status, holds }) => status === 'draining' && holds.length > 0);
     quoting.release();
     await pausing;
 

@@ -31,9 +31,8 @@ test('rule 1: a worker that stalls past its deadline while claiming does not run
 });
 
 test("rule 2: a lookup's no does not count while the request can still land", async () => {
-  const { shop, start, lookups } = await shopping((shop) => ({
-    timeout: 1000,
-    settle: 2000,
+  const { shop, start, lookups, ledger, tamper, temporal } = await shopping((shop) => ({
+    settle: '1h',
     recover: lookupAt(shop.url),
     // The sender gives up, and its request goes on.
     run: (order, { idempotencyKey }) => {
@@ -42,10 +41,22 @@ test("rule 2: a lookup's no does not count while the request can still land", as
     },
   }));
   const slow = shop.hooks.hold('before', { kind: 'charge' });
-  const looked = shop.hooks.next('after', { kind: 'lookup' });
+  const landed = shop.hooks.next('after', { kind: 'charge' });
   const task = await start();
-  await looked;
+  await slow.reached;
+  const settlesAt = new Date((await ledger())[0]!.open[0]!.settles).toISOString();
+  await until(task, ({ pending }) => pending[0]?.retryAt === settlesAt);
+  expect(lookups()).toHaveLength(1);
   slow.release();
+  await landed;
+
+  // The next lookup is brought forward by the hour.
+  await tamper(async (db) => {
+    const record = (await db.tasks.get(task.id))!;
+    delete record.head.pending[0]!.retryAt;
+    db.tasks.put(record);
+  });
+  await temporal.workflow.getHandle(task.id).signal('wake');
 
   expect(await task.result()).toMatchObject({ id: 'charge-1' });
   expect(lookups()).toHaveLength(2);
@@ -102,12 +113,15 @@ test("rule 4: an old attempt that applied nothing does not release a newer attem
   }));
   shop.hooks.dropReply();
   const task = await start();
-  await answerNo(task, await heldFor(task, 'in-doubt'));
-  const { request } = await heldFor(task, 'in-doubt');
+  const old = await heldFor(task, 'in-doubt');
+  await answerNo(task, old);
+  const { request, claim } = await heldFor(task, 'in-doubt');
   zombie.open();
-  await eventually(async () => (await trail(task.id)).some(({ type }) => type === 'evidence'));
+  await eventually(async () =>
+    (await trail(task.id)).some((entry) => entry.type === 'evidence' && entry.claim === old.claim),
+  );
 
-  expect(await ledger()).toMatchObject([{ open: [{ n: 2 }] }]);
+  expect(await ledger()).toMatchObject([{ open: [{ n: claim }] }]);
   await task.resolve(request, paid);
   expect(await task.result()).toBe('paid');
   expect(shop.charges()).toHaveLength(1);
@@ -138,20 +152,24 @@ test('rules 5 and 6: retries stop while the window of the first claim still has 
 
 test('rule 7: a slow no does not clear a claim that another task made meanwhile', async () => {
   const slow = latch();
-  let slowTask: string | undefined;
-  const { shop, start, ledger } = await shopping((shop) => ({
-    ...goingAstray(shop),
-    timeout: 2000,
+  let [runs, lookups] = [0, 0];
+  const { shop, start, tamper } = await shopping((shop) => ({
+    timeout: '1h',
     key: ({ sku }) => sku,
+    async run(order, { idempotencyKey }) {
+      if (++runs > 1) return shop.client.buy(order, idempotencyKey);
+      // The first request goes astray, and its claim has settled by the time of the first lookup.
+      await tamper(async (db) => {
+        const entry = (await db.effects.get(idempotencyKey))!;
+        Object.assign(entry.open[0]!, { deadline: db.now, settles: db.now });
+        db.effects.put(entry);
+      });
+      throw new Error('The connection broke.');
+    },
     recover: {
       async lookup(order, context) {
-        const [entry] = await ledger();
-        const settled = Date.now() > (entry?.open[0]?.settles ?? 0);
         const answer = await lookupAt(shop.url)!.lookup!(order, context);
-        if (settled && slowTask === undefined) {
-          slowTask = context.task;
-          await slow.pass();
-        }
+        if (++lookups === 1) await slow.pass();
         return answer;
       },
     },

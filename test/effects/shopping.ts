@@ -1,4 +1,5 @@
 import { startShop, type Shop } from '../../examples/services/shop';
+import type { Db } from '../../src/store/store';
 import { onEnd, rig, uniqueId, type RigOptions } from '../support/rig';
 import { buyerAgent, TEA, type Purchase } from './buyer';
 
@@ -46,5 +47,7 @@ export async function shopping(
     lookups: () => shop.calls().filter(({ kind }) => kind === 'lookup'),
     trail: async (task: string) => (await store()).read((db) => db.audit.find({ task })),
     ledger: async () => (await store()).read((db) => db.effects.find()),
+    /** Changes the store, to stand in for a wait that a stalled machine could overrun. */
+    tamper: async (change: (db: Db) => Promise<void>) => (await store()).write({ gate: 'exclusive' }, change),
   };
 }
