@@ -44,9 +44,9 @@ const optionsSchema = z.strictObject({
 const ANSWER_DESCRIPTION = 'Gives your final answer, and ends the task. Call it alone, when all else is done.';
 
 /** A plan that lets a model choose among the agent's tools. Each call that it makes is a step. */
-export function toolLoop<Input, T extends Tools, Result = string>(
+export function toolLoop<Input, Result = string>(
   options: ToolLoopOptions<Input, Result>,
-): (context: PlanContext<Input, T, unknown>) => Promise<Decision<T, never, NoInfer<Result>>> {
+): <T extends Tools>(context: PlanContext<Input, T, unknown>) => Promise<Decision<T, never, NoInfer<Result>>> {
   const { model, instructions, output, converse, prices } = parseDefinition(optionsSchema, options, 'toolLoop');
   const loop: Loop = {
     model: { model, settings: options.settings, tariff: tariffOf(model, prices) },
@@ -56,5 +56,6 @@ export function toolLoop<Input, T extends Tools, Result = string>(
     converse: converse === true ? {} : converse || undefined,
     compact: options.compact,
   };
-  return (context) => new Round(loop, context as PlanContext).decide() as Promise<Decision<T, never, Result>>;
+  return <T extends Tools>(context: PlanContext<Input, T, unknown>) =>
+    new Round(loop, context as PlanContext).decide() as Promise<Decision<T, never, Result>>;
 }

@@ -82,7 +82,7 @@ function foreignOf(client: McpClient, { name, description, inputSchema, annotati
 }
 
 async function listAll(client: McpClient): Promise<Listed[]> {
-  const listed = [];
+  const listed: Listed[] = [];
   const seen = new Set<string | undefined>();
   for (let cursor: string | undefined; !seen.has(cursor);) {
     seen.add(cursor);

@@ -1,5 +1,5 @@
-import type { ModelMessage, ToolCallPart } from 'ai';
-import type { Changes, Decision, PlanContext } from '../agent/plan';
+import type { ModelMessage, ToolCallPart, ToolResultPart } from 'ai';
+import type { Changes, Decision, PlanContext, Step } from '../agent/plan';
 import type { Callable } from '../agent/tool';
 import { messageOf } from '../protocol/errors';
 import { exact, sizeOf } from '../protocol/json';
@@ -110,7 +110,7 @@ export class Round {
   /** Gives each call of the last reply its result, in the order of the calls. */
   private async answerCalls(): Promise<void> {
     const { position, context } = this;
-    const content = [];
+    const content: ToolResultPart[] = [];
     for (const [index, call] of callsIn(this.messages.at(-1)).entries()) {
       const step = context.completed[stepName(position.calls, index, call.toolName)];
       const output = step
@@ -174,7 +174,7 @@ export class Round {
   private onCalls(calls: ToolCallPart[], { unreadable }: Reply): Decision {
     const { position, tools, loop } = this;
     const sorted = triage(calls, unreadable, { tools, answers: !!loop.answer, rejections: position.rejections ?? [] });
-    const steps = [];
+    const steps: Step[] = [];
     const refused: Record<string, string> = {};
     for (const [index, call] of sorted.entries()) {
       if ('answer' in call) {
@@ -183,7 +183,7 @@ export class Round {
         return { done: call.answer };
       }
       if ('refused' in call) refused[index] = call.refused;
-      else steps.push({ ...call, name: stepName(position.calls, index, call.tool), onFailure: 'plan' as const });
+      else steps.push({ ...call, name: stepName(position.calls, index, call.tool), onFailure: 'plan' });
     }
     if (steps.length < calls.length) position.refused = refused;
     if (steps.length === 0) return this.stall(refused[0]);
