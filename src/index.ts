@@ -1,5 +1,5 @@
 export { defineAgent, type Agent, type AgentOptions, type Saved } from './agent/agent';
-export { AttemptError, NotApplied, type RetryOptions } from './agent/errors';
+export { AttemptError, NotApplied, type AttemptErrorOptions } from './agent/errors';
 export type { Retry } from './agent/options';
 export type { Changes, Decision, Plan, PlanContext, Step, Tools } from './agent/plan';
 export { steps, type Flow } from './agent/steps';

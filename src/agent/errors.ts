@@ -2,7 +2,7 @@ import { brand } from '../protocol/errors';
 import { durationSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 
-export interface RetryOptions extends ErrorOptions {
+export interface AttemptErrorOptions extends ErrorOptions {
   /** `false` when another attempt cannot help, as with a declined card or a bad API key. */
   retry?: boolean;
   /** Try again after this long, as a rate limit asks. It uses up no attempt; a pause interrupts the wait. */
@@ -15,7 +15,7 @@ export class AttemptError extends Error {
   /** In milliseconds. */
   readonly retryAfter?: number;
 
-  constructor(message: string, options: RetryOptions = {}) {
+  constructor(message: string, options: AttemptErrorOptions = {}) {
     super(message, options);
     this.retry = options.retry ?? true;
     this.retryAfter = parseDefinition(durationSchema.optional(), options.retryAfter, 'retryAfter');

@@ -1,4 +1,4 @@
-import type { RetryOptions } from '../agent/errors';
+import type { AttemptErrorOptions } from '../agent/errors';
 import { messageOf } from '../protocol/errors';
 import type { Json } from '../protocol/json';
 import type { Staging, StandInContext } from './options';
@@ -65,7 +65,7 @@ export interface WorkerSide {
   shutdown(nothing: null): void;
 }
 
-export type StandInReply = { result: unknown } | { error: string; notApplied: boolean; retry?: RetryOptions };
+export type StandInReply = { result: unknown } | { error: string; notApplied: boolean; retry?: AttemptErrorOptions };
 
 /** The worker waits for each answer, which is how a rehearsal holds a call at an exact point. */
 export interface RehearsalSide {

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Checkpoint, Hold, HoldOf } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import { parseDefinition } from '../protocol/parse';
-import { requestOf } from '../protocol/status';
+import { requestOf, stepOf } from '../protocol/status';
 import type { Run } from './run';
 
 // A rehearsal plays the people whom a task asks.
@@ -71,7 +71,8 @@ export async function answerHold(run: Run, paused: Checkpoint): Promise<string |
   // A parent goes on showing a child's hold for a moment after it is lifted.
   if (!hold || !owner.holds.some((own) => same(own) === same(hold))) return sleep(20, undefined);
   if (await answer(run, owner, hold)) return undefined;
-  const where = 'step' in hold && hold.step !== undefined ? ` at step ${hold.step}` : '';
+  const step = stepOf(hold);
+  const where = step === undefined ? '' : ` at step ${step}`;
   const remedy = hold.kind === 'budget' ? ' Give the rehearsal a larger `budget`.' : '';
   return `The task is held (${hold.kind})${where}. ${hold.reason ?? ''}${remedy}`;
 }

@@ -1,4 +1,3 @@
-export type { Difference } from '../protocol/diff';
 export type {
   ApprovalRequest,
   RehearsalOptions,
