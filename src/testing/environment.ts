@@ -7,7 +7,7 @@ import type { Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
 import { DEFAULT_TASK_QUEUE } from '../protocol/names';
 import { durationSchema, parseDefinition } from '../protocol/parse';
-import { hasEnded } from '../protocol/status';
+import { hasEnded, stepOf } from '../protocol/status';
 import type { Duration } from '../protocol/time';
 import { openStage } from '../rehearsal/stage';
 import { createWorker, type HoldpointWorker } from '../worker';
@@ -36,7 +36,7 @@ export interface TestEnvironment extends AsyncDisposable {
 const heldFor: TestEnvironment['heldFor'] = async (task, kind, { step, timeout = '30s' } = {}) => {
   const giveUp = Date.now() + parseDefinition(durationSchema, timeout, 'timeout');
   const matches = (hold: Hold): hold is Extract<Hold, { kind: typeof kind }> =>
-    hold.kind === kind && (step === undefined || ('step' in hold && hold.step === step));
+    hold.kind === kind && (step === undefined || stepOf(hold) === step);
   for (;;) {
     const { status, holds, error } = await task.settled({ timeout: Math.max(giveUp - Date.now(), 0) });
     const hold = status === 'paused' && holds.find(matches);
@@ -72,8 +72,8 @@ export async function testEnvironment({ agents, ...options }: TestEnvironmentOpt
   async function closeAll() {
     try {
       await worker?.shutdown();
-      await Promise.all([client.close(), connection?.close()]);
     } finally {
+      await Promise.allSettled([client.close(), connection?.close()]);
       await stage.close();
     }
   }

@@ -23,7 +23,7 @@ async function cacheFile(): Promise<string> {
     for (const name of (await readdir(folder)).sort()) hash.update(name).update(await readFile(join(folder, name)));
   }
   return join(
-    process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'),
+    process.env.XDG_CACHE_HOME || join(homedir(), '.cache'),
     'holdpoint',
     `workflows-${hash.digest('hex').slice(0, 32)}.js`,
   );
@@ -50,5 +50,9 @@ let built: Promise<{ code: string }> | undefined;
 
 /** holdpoint's workflows, bundled for the installed Temporal SDK. It is built once and cached by its sources. */
 export function workflowBundle(): Promise<{ code: string }> {
-  return (built ??= build());
+  return (built ??= build().catch((error: unknown) => {
+    // The next worker of this process tries again.
+    built = undefined;
+    throw error;
+  }));
 }
