@@ -74,10 +74,8 @@ export async function answer(turn: Turn, command: Answer, actor: Actor, payload:
   if (hold.kind === 'approval' && step?.approval && command.name !== 'resolve') {
     return review(turn, { hold, step, approval: step.approval }, command, actor);
   }
-  if (hold.kind === 'in-doubt' && step && command.name === 'resolve') {
-    // "It did not happen" runs the effect again, so it needs as much trust as the approval did.
+  if (hold.kind === 'in-doubt' && step && command.name === 'resolve')
     return accepted(await resolve(turn, { hold, step }, command, actor));
-  }
   if (hold.kind === 'failure' && command.name === 'reject') return acceptFailure(turn, hold, command, actor);
   const problem = `Request ${command.request} is of kind ${hold.kind}`;
   throw new Refusal('invalid-command', `${problem}. To answer it, ${remedyFor(hold)}.`);

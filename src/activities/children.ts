@@ -1,5 +1,6 @@
 import type { Agent } from '../agent/agent';
 import type { Hold, PendingStep } from '../protocol/checkpoint';
+import { LIMITS } from '../protocol/limits';
 import { blocksTask, hasEnded, requestOf } from '../protocol/status';
 import { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
@@ -9,20 +10,17 @@ import { begin, newTask } from './create';
 import { complete, end, giveUp, holdFailure } from './outcomes';
 import { Turn } from './turn';
 
-/** Each level lengthens the workflow id, and Temporal would refuse for ever to start one that is over 1,000 bytes. */
-const GENERATIONS = 16;
-
 /** Holds that a task has only because of a parent or a fleet. They are not news to the parent. */
 const isInherited = (hold: Hold) => hold.kind === 'fleet' || (hold.kind === 'operator' && hold.from !== undefined);
 
 /** Creates the child in the parent's transaction, so that there is never a moment at which a hold could miss it. */
 export function startChild(turn: Turn, step: PendingStep, agent: Agent): void {
   const { host, db, task, head } = turn;
-  if (task.ancestors.length >= GENERATIONS)
+  if (task.ancestors.length >= LIMITS.generations)
     return giveUp(
       turn,
       step,
-      `Child tasks nest at most ${GENERATIONS} levels deep. Call ${agent.name} from higher up.`,
+      `Child tasks nest at most ${LIMITS.generations} levels deep. Call ${agent.name} from higher up.`,
     );
   const id = childId(head.task, step.name);
   const start = { agent: agent.name, input: step.input, by: head.by, tags: head.tags };

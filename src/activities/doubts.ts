@@ -101,6 +101,7 @@ export async function resolve(
   const entry = await readEntry(turn, step);
   if (!entry)
     throw new Refusal('ledger-mismatch', `The ledger has no entry for key ${hold.key}. Restore it from a backup.`);
+  // "It did not happen" runs the effect again, so it needs as much trust as the approval did.
   requireAuthentication(entry.authenticated, step, actor);
   if (entry.applied && (!applied || command.result === undefined)) {
     throw new Refusal(

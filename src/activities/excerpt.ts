@@ -1,11 +1,11 @@
 import { EXCERPT_ENTRIES, type Excerpt, type Tail } from '../protocol/calls';
-import type { CompletedStep, Inventory, PendingStep } from '../protocol/checkpoint';
+import type { CompletedStep, Inventory } from '../protocol/checkpoint';
 import type { Change } from '../protocol/inventory';
 import { sizeOf, type Json } from '../protocol/json';
 
 // The workflow's history takes a copy of all that is in a view, so only small values go in by value.
 const KB = 1024;
-const ROOM = { entry: 3 * KB, single: 32 * KB, result: 256 * KB, pending: 700 * KB };
+const ROOM = { entry: 3 * KB, single: 32 * KB, result: 256 * KB };
 
 export function abridge(value: Json, room = ROOM.entry): Json {
   const bytes = sizeOf(value);
@@ -19,24 +19,6 @@ function abridgeStep(step: CompletedStep): CompletedStep {
 function tail<Item>(list: Item[], changedFrom: number, shorten: (item: Item) => Item): Tail<Item> {
   const from = Math.max(changedFrom, list.length - EXCERPT_ENTRIES);
   return { from, items: list.slice(from).map((item) => shorten(item)) };
-}
-
-/** Pending steps in full, for as long as there is room. */
-export function fitPending(steps: PendingStep[]): PendingStep[] {
-  let room = ROOM.pending;
-  return steps.map((step) => {
-    const bytes = sizeOf(step);
-    if (bytes > room)
-      return {
-        name: step.name,
-        tool: step.tool,
-        key: step.key,
-        attempts: step.attempts,
-        input: { $omitted: sizeOf(step.input) },
-      };
-    room -= bytes;
-    return step;
-  });
 }
 
 /** The parts of `inventory` that `changes` touched. With no `changes`, all of it. */

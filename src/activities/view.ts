@@ -1,4 +1,4 @@
-import type { Next, View } from '../protocol/calls';
+import { fitPending, type Next, type View } from '../protocol/calls';
 import type { PendingStep } from '../protocol/checkpoint';
 import { sizeOf } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
@@ -7,12 +7,12 @@ import { isDue } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
 import { shownHolds } from '../store/tasks';
 import { nextReview } from './budgets';
-import { excerptOf, fitPending, needsWhole } from './excerpt';
+import { excerptOf, needsWhole } from './excerpt';
 import { reminders } from './notices';
 import { unheldSteps } from './settle';
 import type { Turn } from './turn';
 
-const HOLDS_ROOM = 300 * 1024;
+const ROOM = { holds: 300 * 1024, pending: 700 * 1024 };
 
 const inFlight = (task: TaskRecord) => new Set(task.flights.map(({ step }) => step));
 
@@ -83,7 +83,7 @@ export function viewOf({ task, log, call, host, now }: Turn): View {
   const since = call.kind === 'open' ? undefined : call.known;
   const added = since && log.since(since.changes);
   const changes = added && !needsWhole(added) ? added : undefined;
-  let room = HOLDS_ROOM;
+  let room = ROOM.holds;
   const holds = shownHolds(task).filter((hold) => (room -= sizeOf(hold)) >= 0);
   return {
     known: { store: host.runtime.store.id, revision: task.revision, changes: task.changes, seal: head.seal },
@@ -92,6 +92,8 @@ export function viewOf({ task, log, call, host, now }: Turn): View {
     moreHolds: room < 0 || undefined,
     pending: fitPending(
       since && changes ? pending.filter((_, index) => (task.stamps[index] ?? Infinity) > since.revision) : pending,
+      ROOM.pending,
+      sizeOf,
     ),
     finished: changes?.flatMap((change) => change.completed?.name ?? []) ?? [],
     excerpt: excerptOf(log.inventory, changes),

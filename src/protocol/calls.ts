@@ -45,7 +45,7 @@ export type Reply =
   /** `verdict` is absent for a resume that must wait for the seal. */
   | { kind: 'done'; view: View; verdict?: Verdict; problem?: string }
   /** Another worker should take this call, or this one a little later. It cost nothing. */
-  | { kind: 'declined'; problem?: string }
+  | { kind: 'declined' }
   /** The store is down, or is not this task's. */
   | { kind: 'blocked'; problem: string }
   /** Another run owns the task. */
@@ -128,4 +128,15 @@ export interface Standing {
 
 export function isOmitted(value: unknown): boolean {
   return typeof value === 'object' && value !== null && '$omitted' in value && Object.keys(value).length === 1;
+}
+
+/** Pending steps in full for as long as there is room, and the rest without their inputs. */
+export function fitPending(steps: PendingStep[], room: number, sizeOf: (value: unknown) => number): PendingStep[] {
+  return steps.map((step) => {
+    const { name, tool, key, attempts, input } = step;
+    const bytes = sizeOf(step);
+    if (bytes > room) return { name, tool, key, attempts, input: { $omitted: sizeOf(input) } };
+    room -= bytes;
+    return step;
+  });
 }

@@ -15,4 +15,6 @@ export const LIMITS = {
   name: 200,
   /** Steps of one task that run at once. */
   inFlight: 32,
+  /** Levels of child tasks. Each lengthens the workflow id, and Temporal starts none that is over 1,000 bytes. */
+  generations: 16,
 } as const;

@@ -128,7 +128,11 @@ function isBusy(state: State, lane: Lane): boolean {
   return state.flights.some(({ request }) => laneOf(request) === lane);
 }
 
-function isStop({ name }: Signal): boolean {
+export function runningSteps({ flights }: State): string[] {
+  return flights.flatMap(({ request }) => (request.kind === 'step' ? [request.step] : []));
+}
+
+export function isStop({ name }: Signal): boolean {
   return name === 'pause' || name === 'cancel';
 }
 
@@ -303,7 +307,7 @@ function wanted(state: State, event: Event): Request[] {
   // A pause stops dispatch from the moment that it arrives, before the store has it.
   if (inbox.some(isStop) || event.historyIsLong) return requests;
 
-  const running = state.flights.flatMap(({ request }) => (request.kind === 'step' ? [request.step] : []));
+  const running = runningSteps(state);
   const steps = next.steps.filter((step) => !running.includes(step)).slice(0, LIMITS.inFlight - running.length);
   if (next.plan && !state.flights.some(({ request }) => request.kind === 'plan')) requests.push({ kind: 'plan' });
   return [...requests, ...steps.map((step) => ({ kind: 'step' as const, step }))];

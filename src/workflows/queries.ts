@@ -1,11 +1,12 @@
-import { isOmitted, type Standing } from '../protocol/calls';
+import { fitPending, isOmitted, type Standing } from '../protocol/calls';
 import type { Checkpoint } from '../protocol/checkpoint';
-import type { Json } from '../protocol/json';
-import type { State } from './machine';
+import { isStop, runningSteps, type State } from './machine';
 import { bytesOf } from './payloads';
 
 /** Temporal fails a query result over 2 MiB, and a codec may add to it. */
 const ROOM = 1_450_000;
+
+const sizeOf = (value: unknown) => bytesOf(JSON.stringify(value));
 
 function omissions(checkpoint: Checkpoint, { mirror }: State): string[] {
   if (!mirror) return ['input', 'pending', 'completed', 'state', 'conversation', 'artifacts', 'queues', 'messages'];
@@ -35,38 +36,31 @@ function omissions(checkpoint: Checkpoint, { mirror }: State): string[] {
 export function checkpointOf(state: State, task: string, agent: string): Checkpoint {
   const { mirror, problem, verdicts } = state;
   const excerpt = mirror?.excerpt ?? {};
-  const running = state.flights.flatMap(({ request }) => (request.kind === 'step' ? [request.step] : []));
+  const running = runningSteps(state);
   const head = mirror?.head ??
     state.head ?? {
       ...({ format: 1, status: 'running' } as const),
       ...{ task, agent: { name: agent, version: 0 }, tags: [], epoch: 0, sequence: 0, holds: [], budget: {} },
       ...{ spend: { micros: 0, tokens: 0, steps: 0, time: 0 }, audit: { entries: 0, hash: '' } },
     };
-  const stopping = head.status === 'running' && state.inbox.some(({ name }) => name === 'pause' || name === 'cancel');
+  const stopping = head.status === 'running' && state.inbox.some(isStop);
   const checkpoint: Checkpoint = {
     ...head,
     status: stopping ? 'draining' : head.status,
     problem,
     running: running.length > 0 && !head.seal ? running : undefined,
-    pending: mirror?.pending ?? [],
+    // Each view keeps its own steps within bounds, but the mirror adds views up.
+    pending: fitPending(mirror?.pending ?? [], ROOM / 2, sizeOf),
     verdicts,
     input: excerpt.input ?? null,
     result: excerpt.result,
     state: excerpt.state ?? null,
     completed: excerpt.completed?.items ?? [],
-    conversation: excerpt.conversation?.items ?? ([] as Json[]),
+    conversation: excerpt.conversation?.items ?? [],
     artifacts: excerpt.artifacts ?? {},
     queues: excerpt.queues ?? {},
     messages: excerpt.messages ?? [],
   };
-  // Each view keeps its own steps within bounds, but the mirror adds views up.
-  let room = ROOM / 2;
-  checkpoint.pending = checkpoint.pending.map((step) => {
-    const bytes = bytesOf(JSON.stringify(step));
-    if (bytes > room) return { name: step.name, tool: step.tool, attempts: step.attempts, input: { $omitted: bytes } };
-    room -= bytes;
-    return step;
-  });
   const omitted = omissions(checkpoint, state).slice(0, 200);
   for (const [part, empty] of Object.entries({
     completed: [],
@@ -75,7 +69,7 @@ export function checkpointOf(state: State, task: string, agent: string): Checkpo
     queues: {},
     result: undefined,
   })) {
-    if (bytesOf(JSON.stringify(checkpoint)) <= ROOM) break;
+    if (sizeOf(checkpoint) <= ROOM) break;
     Object.assign(checkpoint, { [part]: empty });
     omitted.push(part);
   }
