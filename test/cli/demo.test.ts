@@ -1,5 +1,6 @@
 import { freePort } from '../../src/dev-server/ports';
 import { runEntry } from '../support/processes';
+import { eventually } from '../support/rig';
 
 test('`npm start` tells the whole story with no terminal, and leaves nothing behind', async () => {
   const { code, stdout, stderr } = await runEntry('examples/demo.ts');
@@ -11,5 +12,6 @@ test('`npm start` tells the whole story with no terminal, and leaves nothing beh
 
   const ports = stdout.match(/(?<=127\.0\.0\.1:)\d+/g)!.map(Number);
   expect(ports).toHaveLength(4);
-  for (const port of ports) expect(await freePort(port)).toBe(port);
+  // Another test may be given one of them for a while. A server that was left behind would keep its port for good.
+  for (const port of ports) expect(await eventually(() => freePort(port))).toBe(port);
 });

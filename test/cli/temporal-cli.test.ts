@@ -19,8 +19,8 @@ test("a task is steered with Temporal's own command line, by hand-typed JSON and
   const signal = (name: string, input?: string) =>
     temporalWorkflow(task.id, 'signal', '--name', name, ...(input ? ['--input', input] : []));
   const query = async () => JSON.parse(await temporalWorkflow(task.id, 'query', '--name', 'checkpoint')).queryResult[0];
-  const holds = (...kinds: string[]) =>
-    until(
+  async function holds(...kinds: string[]) {
+    await until(
       task,
       ({ status, holds }) =>
         status === 'paused' &&
@@ -29,6 +29,9 @@ test("a task is steered with Temporal's own command line, by hand-typed JSON and
           .sort()
           .join() === kinds.join(),
     );
+    // The store has a hold before the workflow does, and it is the workflow that answers a query.
+    await task.settled();
+  }
 
   await quoting.reached;
   await signal('pause');

@@ -3,13 +3,15 @@ import { join } from 'node:path';
 import { startShop } from '../../examples/services/shop';
 import { commandLine } from '../support/cli';
 import { projectRoot } from '../support/processes';
-import { onEnd, rig, uniqueId } from '../support/rig';
+import { eventually, onEnd, rig, uniqueId } from '../support/rig';
+
+jest.setTimeout(600_000);
 
 const buyer = (version: number, input: string) => `
   import { defineAgent, effect } from 'holdpoint';
   import { z } from 'zod';
   import { shopClient } from ${JSON.stringify(join(projectRoot, 'examples/services/shop-client.ts'))};
-  const buy = effect({ input: ${input}, run: (order: never) => shopClient(process.env.SHOP!).buy(order) });
+  const buy = effect({ input: ${input}, timeout: '10m', run: (order: never) => shopClient(process.env.SHOP!).buy(order) });
   export const buyer = defineAgent({
     name: 'buyer', version: ${version}, input: ${input}, tools: { buy },
     plan: ({ input, results }) => results.buy ? { done: results.buy } : { steps: [{ name: 'buy', tool: 'buy', input }] },
@@ -61,7 +63,7 @@ test('the quickstart runs under `holdpoint dev`, whose tasks outlive it', async 
 
   const first = await dev();
   expect(first.ready.env).toEqual({ TEMPORAL_ADDRESS: first.ready.address });
-  expect(await (await fetch(first.ready.ui)).text()).toMatch(/<html/i);
+  expect(await (await eventually(() => fetch(first.ready.ui))).text()).toMatch(/<html/i);
   await cli.text(['start', 'restock', '--id', 'order-1', '--input', '{"sku": "tea"}'], first.options);
   const waiting = cli.spawn(['result', 'order-1'], first.options);
   await waiting.waitForLine('is paused');

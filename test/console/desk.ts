@@ -10,6 +10,8 @@ import { heldFor, onEnd, rig, uniqueId, type RigOptions } from '../support/rig';
 
 export async function listen(listener: RequestListener) {
   const server = createServer(listener);
+  // Closing an idle connection can race with a client that reuses it.
+  server.keepAliveTimeout = 0;
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onEnd(() => server.close().closeAllConnections());
   return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -32,6 +34,8 @@ export async function desk({
     input: Order,
     approval,
     edit: true,
+    // A test may hold the charge while it works through a page.
+    timeout: '10m',
     cost: ({ cents }) => ({ cents }),
     run: (order, { idempotencyKey }) => shop.client.buy(order, idempotencyKey),
   });

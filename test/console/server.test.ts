@@ -2,7 +2,7 @@ import { request as httpRequest } from 'node:http';
 import express from 'express';
 import { createConsole, startConsole } from 'holdpoint/console';
 import { spawnEntry, runEntry } from '../support/processes';
-import { heldFor, onEnd, rig, uniqueId } from '../support/rig';
+import { heldFor, latch, onEnd, rig, uniqueId } from '../support/rig';
 import { authenticate, desk, listen } from './desk';
 
 const as = (name: string) => ({ cookie: `user=${name}` });
@@ -166,7 +166,14 @@ test('with 2,000 tasks waiting, the inbox sends one page, oldest first, and read
     }
   });
   const list = jest.spyOn(client, 'list');
-  const url = await listen(createConsole({ client, authenticate }));
+  const handler = createConsole({ client, authenticate });
+  // A reading is shared for only a second, so the first request waits for the second to arrive.
+  const both = latch();
+  let arrived = 0;
+  const url = await listen((request, response) => {
+    if (++arrived === 2) both.open();
+    void both.pass().then(() => handler(request, response));
+  });
 
   const [first, found] = await Promise.all([view(url, 'inbox'), view(url, 'inbox&search=COPY-777+purchase')]);
   expect(list).toHaveBeenCalledTimes(1);

@@ -19,6 +19,8 @@ export function crew({ name = 'sender', version = 1, approval, retry, during }: 
     input: z.object({ item: z.int() }),
     approval,
     retry,
+    // A test may hold a step while it runs several command-line processes.
+    timeout: '10m',
     async run({ item }, { task, signal }) {
       sent.push({ task, item, at: Date.now() });
       await during?.({ task, item, signal });

@@ -43,7 +43,7 @@ test.each(STORES)(
     const resumed = await client.fleet.resume('deploy', { by: 'operator' });
     expect(resumed).toMatchObject({ state: 'released', tasks: 7, resumed: 7, refused: [], stragglers: [] });
     await Promise.all([...rest, ...later].map((task) => task.result()));
-    expect(await byHand!.checkpoint()).toMatchObject({
+    expect(await until(byHand!, ({ holds }) => holds.length < 2)).toMatchObject({
       status: 'paused',
       holds: [{ kind: 'operator', by: 'reviewer' }],
     });
@@ -161,7 +161,7 @@ test('a task whose workflow was terminated is named, and the pause succeeds once
 
 test('a repeated pause can set a deadline, and the effect that it aborts is reported as in doubt', async () => {
   const { agent, sent } = crew({ during: ({ signal }) => once(signal, 'abort').then(() => signal.throwIfAborted()) });
-  const { client } = await rig({ agents: [agent], heartbeatTimeout: '4s' });
+  const { client } = await rig({ agents: [agent] });
   const [task] = await startMany(client, agent, 1, 1);
   await until(task!, () => sent.length > 0);
 

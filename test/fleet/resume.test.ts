@@ -1,6 +1,6 @@
 import { createClient } from 'holdpoint/client';
 import { WorkflowFailedError } from '@temporalio/client';
-import { eventually, heldFor, rig, STORES, uniqueId } from '../support/rig';
+import { eventually, heldFor, rig, STORES, uniqueId, until } from '../support/rig';
 import { crew, startMany } from './crew';
 
 /** A hold with `size` tasks sealed under it before their first step. */
@@ -57,7 +57,9 @@ test('of two holds that overlap, each is lifted by its own resume', async () => 
   await client.fleet.pause('incident', { agent: 'sender' });
   await client.fleet.resume('deploy');
   for (const task of tasks)
-    expect(await task.checkpoint()).toMatchObject({ status: 'paused', holds: [{ name: 'incident' }] });
+    expect(
+      await until(task, ({ holds }) => !holds.some((hold) => hold.kind === 'fleet' && hold.name === 'deploy')),
+    ).toMatchObject({ status: 'paused', holds: [{ name: 'incident' }] });
   expect(sent).toHaveLength(0);
   await client.fleet.resume('incident');
   await Promise.all(tasks.map((task) => task.result()));
@@ -84,12 +86,14 @@ test('the gate sets the pace of a gradual release, which outlives its client and
 
 test('a second resume changes the rate, and tasks started meanwhile do not queue', async () => {
   const { client, tasks, agent, sent } = await heldFleet(3);
+  const held = await client.list();
+  // Tasks created in one millisecond go together.
+  const oldest = held.filter(({ created }) => created === held.at(-1)!.created);
   await client.fleet.resume('deploy', { rate: 0.001, wait: false });
-  await Promise.race(tasks.map((task) => task.result()));
+  await Promise.all(oldest.map(({ task }) => client.task(task).result()));
   const [later] = await startMany(client, agent, 1, 1);
   await later!.result();
-  const created = (await client.list()).map(({ created }) => created).sort();
-  expect(sent).toHaveLength(1 + created.filter((time) => time === created[0]).length);
+  expect(sent).toHaveLength(1 + oldest.length);
   await client.fleet.resume('deploy');
   await Promise.all(tasks.map((task) => task.result()));
 });
@@ -157,10 +161,10 @@ describe('from the Temporal UI', () => {
       await hold.signal(name, input);
       await eventually(status, ({ refusal, sealed }) => refusal?.includes(why) && sealed === 1);
     }
-    const metadata = await hold
-      .query<{ currentDetails: string }>('__temporal_workflow_metadata')
-      .catch(() => undefined);
-    expect(JSON.stringify(metadata)).toMatch(/Paused.*1 of 1 tasks sealed/);
+    const { currentDetails } = await eventually(() =>
+      hold.query<{ currentDetails: string }>('__temporal_workflow_metadata'),
+    );
+    expect(currentDetails).toMatch(/Paused.*1 of 1 tasks sealed/s);
     expect(sent).toHaveLength(0);
 
     await hold.signal('resume', { by: 'operator', rate: 10 });

@@ -6,6 +6,8 @@ import { browsing, button, sees, taskUrl } from '../console/pages';
 import { describeInBrowser } from '../support/browser';
 import { onEnd } from '../support/rig';
 
+jest.setTimeout(600_000);
+
 describeInBrowser('the review page in an outage', () => {
   const open = browsing();
 

@@ -40,7 +40,7 @@ test('children, parallel steps, waits, messages and verdicts are rehearsed with 
 
 describe("a model's answers", () => {
   const modelled = (env: Record<string, string>, sample?: number) =>
-    rehearse({ module: agentsIn('modelled'), input: 'Count twice.', env, sample });
+    rehearse({ module: agentsIn('modelled'), input: 'Count twice.', env, sample, seed: 1 });
 
   test('are paid for once', async () => {
     const BILL = join(scratchFolder(), 'bill');

@@ -32,7 +32,7 @@ test('every step of the runbook runs as it is written', async () => {
   for (const commands of steps) {
     const script = `holdpoint() { "$NODE" --require tsx/cjs "$MAIN" "$@"; }\n${commands}`;
     await promisify(execFile)('sh', ['-ec', script], { cwd, env: shell });
-    holds.push((await task.checkpoint()).holds.some(({ kind }) => kind === 'fleet'));
+    holds.push((await client.records.checkpoint(task.id)).holds.some(({ kind }) => kind === 'fleet'));
   }
 
   expect(holds).toEqual([false, false, false, true, true, false, false]);

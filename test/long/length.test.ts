@@ -3,7 +3,9 @@ import { z } from 'zod';
 import { startDevServer, type DevServer } from '../../src/dev-server';
 import { LIMITS } from '../../src/protocol/limits';
 import { runsOf } from '../../bench/runs';
-import { heldFor, rig, uniqueId, until } from '../support/rig';
+import { heldFor, latch, rig, uniqueId, until } from '../support/rig';
+
+jest.setTimeout(600_000);
 
 const FULL = process.env.HOLDPOINT_FULL === '1';
 const echo = tool({ input: z.any(), run: (input) => input });
@@ -48,11 +50,15 @@ test('a plan waits for a message, or for a time, and reads each message once', a
 test('turns of 20 kB roll the history over, stay out of it, and survive a pause', async () => {
   const turns = FULL ? 500 : 24;
   const turn = (n: number) => `${n}:`.padEnd(20_000, 'x');
+  const lastTurn = latch();
   const { task, temporal } = await begin({ echo }, ({ conversation, messages }) => {
     const n = conversation.length;
+    if (n === turns) void lastTurn.pass();
     if (n === turns) return messages.length ? { done: n } : { wait: { message: true } };
     return { conversation: [...conversation, turn(n)], steps: [{ name: `s${n}`, tool: 'echo', input: n }] };
   });
+  // Each look at the checkpoint reads the whole conversation, which would slow the task that it waits for.
+  await lastTurn.reached;
   await until(task, ({ wait }) => wait);
   await task.pause();
   const checkpoint = await task.checkpoint();

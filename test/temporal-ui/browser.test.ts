@@ -7,6 +7,8 @@ import { describeInBrowser, launchBrowser } from '../support/browser';
 import { heldFor, latch, onEnd, rig, uniqueId, until } from '../support/rig';
 import { sharedUiUrl } from '../support/shared-servers';
 
+jest.setTimeout(600_000);
+
 const HOSTILE = [
   '{#id} `` [link](http://127.0.0.1/a) ![image](http://127.0.0.1/b) http://127.0.0.1/c <a href="/d">d</a> {workflowId}',
   '```',

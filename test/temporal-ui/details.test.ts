@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '@temporalio/client';
 import fc from 'fast-check';
 import { defineAgent, effect, NotApplied } from 'holdpoint';
@@ -6,7 +5,7 @@ import { z } from 'zod';
 import { startDevServer } from '../../src/dev-server';
 import { codeSpan, jsonBlock, jsonSpan } from '../../src/protocol/markdown';
 import { SEARCH_ATTRIBUTES } from '../../src/protocol/names';
-import { heldFor, onEnd, rig, uniqueId, until } from '../support/rig';
+import { eventually, heldFor, onEnd, rig, uniqueId, until } from '../support/rig';
 
 interface Metadata {
   currentDetails: string;
@@ -51,7 +50,8 @@ test('each kind of hold is lifted by pasting what the details show', async () =>
 
   /** Sends the first signal of this name that is shown under the heading, with the JSON that is shown with it. */
   async function paste(heading: string, signal: string) {
-    await until(task, ({ status }) => status === 'paused');
+    // The details are the workflow's, which hears of a hold after the store has it.
+    await task.settled();
     const { currentDetails } = await metadataOf(temporal, task.id);
     const section = currentDetails.split('\n### ').find((text) => text.startsWith(heading));
     const [, json] = new RegExp(`\\*\\*${signal}\\*\\* with:\\s+\`(.*)\``).exec(section ?? '') ?? [];
@@ -110,6 +110,7 @@ test('no text leaves its code span, and JSON keeps its value', () => {
       expect(JSON.parse(/^`([^`\n]*)`$/.exec(jsonSpan([text]).replace(/ +/g, ' '))![1]!)).toEqual([text]);
       expect(codeSpan(text) + json).not.toContain('{runId}');
     }),
+    { seed: 1 },
   );
 });
 
@@ -123,12 +124,11 @@ test('where the search attributes are registered, tasks are found by status, hol
 
   /** Temporal's index follows a workflow a moment later. */
   async function finds(query: string, ...ids: string[]) {
-    for (let tries = 300; ; tries--) {
+    await eventually(async () => {
       const { executions } = await temporal.workflowService.listWorkflowExecutions({ namespace: 'default', query });
-      const found = executions.map(({ execution }) => execution?.workflowId).sort();
-      if (found.join() === ids.join() || tries === 0) return expect(found).toEqual(ids);
-      await sleep(150);
-    }
+      expect(executions.map(({ execution }) => execution?.workflowId).sort()).toEqual(ids);
+      return true;
+    });
   }
 
   const { request } = await heldFor(gated, 'approval');

@@ -36,7 +36,6 @@ function buyer(name: string, recover: EffectOptions<typeof Order, { sku: string 
   const purchase = effect({
     input: Order,
     recover,
-    timeout: '5s',
     settle: 0,
     run: (order, { idempotencyKey }): Promise<{ sku: string }> => shop.buy(order, idempotencyKey),
   });
