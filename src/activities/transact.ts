@@ -1,10 +1,10 @@
 import type { Call, Reply } from '../protocol/calls';
 import { FORMAT } from '../protocol/checkpoint';
 import { messageOf, Refusal } from '../protocol/errors';
-import { fleetsInForce, gates } from '../store/fleets';
+import { fleetsInForce, gates, IN_FORCE } from '../store/fleets';
 import { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
-import type { Db } from '../store/store';
+import type { Db, Tables } from '../store/store';
 import { covers, taskLocks } from '../store/tasks';
 import { isAwaited, reapLost } from './flights';
 import { Detour, type Host, type Runtime } from './runtime';
@@ -17,6 +17,8 @@ export interface TurnOptions {
   create?: (db: Db) => Promise<TaskRecord>;
   /** Lets in a run that does not own the task: to take it over, or to record evidence. */
   anyRun?: boolean;
+  /** The ledger entry that the turn is likely to read. It must be one that the task's own lock covers. */
+  key?: string;
 }
 
 export interface Turned<T> {
@@ -106,8 +108,15 @@ export async function transact<T>(
   const locks = taskLocks(host.task);
   let latest: Turn | undefined;
 
+  function readAhead({ tasks, fleets, budgets, effects }: Tables): void {
+    tasks.readAhead({ id: host.task });
+    fleets.readAhead(IN_FORCE);
+    budgets.readAhead();
+    if (options.key) effects.readAhead({ key: options.key });
+  }
+
   async function commit(problem?: string): Promise<Turned<T>> {
-    const { turn, value, before } = await runtime.store.write(locks, async (db) => {
+    const { turn, value, before } = await runtime.store.write({ ...locks, readAhead }, async (db) => {
       const [task, around] = await loadWithSurroundings(db, load(host, call, db, options));
       const turn = (latest = new Turn(host, call, db, task, await takeLog(runtime, db, task), around));
       if (problem) turn.sealing = 'forbidden';

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { toolOf } from '../agent/agent';
+import { stepKey } from '../agent/prepare';
 import type { Spend } from '../protocol/budget';
 import type { Call, Reply } from '../protocol/calls';
 import { hasEnded } from '../protocol/status';
@@ -88,10 +89,12 @@ async function admit(turn: Turn, wanted: { step?: string } | 'quick'): Promise<J
  * if that is a quick plan or a cheap tool, so that a step costs one round trip to Temporal and not two.
  */
 export async function work(host: Host, call: Call<'step' | 'plan'>): Promise<Reply> {
+  const wanted = { step: call.kind === 'step' ? call.step : undefined };
+  let key = wanted.step && stepKey({ namespace: host.runtime.store.namespace, task: host.task }, wanted.step);
   const take = <T>(keepTrying: () => boolean, action: (turn: Turn, again: boolean) => T | Promise<T>) =>
     persist(host, keepTrying, async (again) => {
       const elapsed = stopwatch();
-      return { ...(await transact(host, call, (turn) => action(turn, again), { anyRun: true })), elapsed };
+      return { ...(await transact(host, call, (turn) => action(turn, again), { anyRun: true, key })), elapsed };
     });
   const always = () => true;
   const billing = (again: boolean) => (cost: Partial<Spend>) => (again ? {} : cost);
@@ -102,7 +105,6 @@ export async function work(host: Host, call: Call<'step' | 'plan'>): Promise<Rep
       .then(({ value }) => Promise.all(value.map((task) => host.wake(task))))
       .catch(() => host.warn('A late outcome could not be recorded.'));
 
-  const wanted = { step: call.kind === 'step' ? call.step : undefined };
   let turned = await take(
     () => !host.stopping(),
     (turn) => admit(turn, wanted),
@@ -126,6 +128,8 @@ export async function work(host: Host, call: Call<'step' | 'plan'>): Promise<Rep
       await cancelUnmade(turn);
       return undefined;
     });
+    // The jobs that follow are plans and cheap tools, which have no key.
+    key = undefined;
     for (const task of toWake) await host.wake(task);
   }
   return turned.reply;

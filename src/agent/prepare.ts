@@ -17,6 +17,11 @@ export interface Prepared {
   keys: Pick<PendingStep, 'key' | 'businessKey'>;
 }
 
+/** An effect's key, unless it has a business key. */
+export function stepKey({ namespace, task }: TaskId, step: string): string {
+  return digest(['step', namespace, task, step]);
+}
+
 /** Checks a step against the agent's code, and works out an effect's key. */
 export function prepare(agent: Agent, id: TaskId, step: Pick<PendingStep, 'name' | 'tool' | 'input'>): Prepared {
   const invalid = (problem: string) => new HoldpointError('invalid-decision', `Step ${step.name} ${problem}.`);
@@ -31,7 +36,7 @@ export function prepare(agent: Agent, id: TaskId, step: Pick<PendingStep, 'name'
   );
   if (tool.kind !== 'effect') return { tool, input, keys: { key: undefined, businessKey: undefined } };
   if (!tool.key) {
-    return { tool, input, keys: { key: digest(['step', id.namespace, id.task, step.name]), businessKey: undefined } };
+    return { tool, input, keys: { key: stepKey(id, step.name), businessKey: undefined } };
   }
   let key;
   try {

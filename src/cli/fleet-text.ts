@@ -1,6 +1,5 @@
 import type { FleetGate, FleetHold, FleetMatch, FleetStatus, Straggler } from '../client';
-import { nameSome } from '../client/name-some';
-import { count, indent, line, safe, table } from '../protocol/text';
+import { count, indent, line, nameSome, safe, table } from '../protocol/text';
 
 const NO_MATCH = 'No task matches yet. Those that start later';
 

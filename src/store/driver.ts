@@ -2,8 +2,8 @@ export type Param = string | number;
 
 /** One open transaction. SQL is written once for both databases, with `?` and tables named `holdpoint.…`. */
 export interface Sql {
-  /** The store's clock, read after the locks were taken. */
-  now: number;
+  /** The store's clock, read after the locks were taken. A statement sent before it settles also runs after them. */
+  now: Promise<number>;
   all<Row>(text: string, params?: Param[]): Promise<Row[]>;
   /** Sends a statement without waiting for it. If it fails, so does the transaction. */
   run(text: string, params?: Param[]): void;

@@ -5,7 +5,7 @@ import type { FleetPause, FleetResume } from '../protocol/fleet';
 import type { Selector } from '../protocol/selector';
 import type { TaskRecord } from './records';
 import type { Db, Store } from './store';
-import { covers, LIVE } from './tasks';
+import { covers } from './tasks';
 
 // Stored documents must go on opening, so fields may only be added. Times are milliseconds on the store's clock.
 
@@ -63,8 +63,10 @@ export function gates({ state, selector, release }: FleetRecord, task: TaskRecor
   return (state === 'closed' || (state === 'releasing' && queued)) && covers(selector, task);
 }
 
+export const IN_FORCE: { state: FleetRecord['state'][] } = { state: ['closed', 'releasing'] };
+
 export function fleetsInForce(db: Db): Promise<FleetRecord[]> {
-  return db.fleets.find({ state: ['closed', 'releasing'] });
+  return db.fleets.find(IN_FORCE);
 }
 
 export function holdOf({ id }: FleetRecord, { head }: TaskRecord): HoldOf<'fleet'> | undefined {
@@ -88,47 +90,6 @@ export function placeOf(fleet: FleetRecord, task: TaskRecord) {
   const damaged = refusal && Date.parse(refusal.at) <= release.at && covers(fleet.selector, task);
   if (!holdOf(fleet, task) && !damaged) return undefined;
   return refusal && task.updated >= release.askedAt ? 'refused' : 'free';
-}
-
-/**
- * Tasks of these statuses created at `from` or later, oldest first, and where the next page starts if there may be one.
- * Each status is read apart, which the index answers without sorting. No millisecond is split between pages.
- */
-export async function pageOfTasks(
-  db: Db,
-  from: number,
-  size: number,
-  statuses = LIVE,
-): Promise<{ tasks: TaskRecord[]; next?: number }> {
-  const created = { from, to: Number.MAX_SAFE_INTEGER };
-  const lists = await Promise.all(
-    statuses.map((status) => db.tasks.find({ status, created }, { by: 'created', limit: size })),
-  );
-  const edge = Math.min(...lists.map((list) => list[size - 1]?.created ?? Infinity));
-  const before = lists
-    .flat()
-    .filter((task) => task.created < edge)
-    .sort((a, b) => a.created - b.created);
-  if (edge === Infinity) return { tasks: before };
-  return { tasks: [...before, ...(await db.tasks.find({ status: statuses, created: edge }))], next: edge + 1 };
-}
-
-/** Reads a page at a time, so that no transaction grows with the fleet. The first is small, for callers that stop early. */
-export async function* tasksWith(store: Store, statuses: typeof LIVE): AsyncGenerator<TaskRecord> {
-  for (let from = 0; ;) {
-    const { tasks, next } = await store.read((db) => pageOfTasks(db, from, from === 0 ? 10 : 500, statuses));
-    yield* tasks;
-    if (next === undefined) return;
-    from = next;
-  }
-}
-
-export const liveTasks = (store: Store) => tasksWith(store, LIVE);
-
-/** The newest task of each of these statuses. */
-export async function newestTasks(db: Db, statuses = LIVE): Promise<TaskRecord[]> {
-  const order = { by: 'created', descending: true, limit: 1 } as const;
-  return (await Promise.all(statuses.map((status) => db.tasks.find({ status }, order)))).flat();
 }
 
 export async function latestFleet(db: Db, name: string): Promise<FleetRecord | undefined> {

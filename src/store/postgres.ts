@@ -48,7 +48,9 @@ async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (
     ? [SETTINGS, lockOn(locks.gate === 'shared' ? '_shared' : ''), ...(locks.name ? [lockOn('')] : [])]
     : [];
   const names = locks ? ['gate', ...(locks.name ? [locks.name] : [])] : [];
-  const [{ now }] = (await all(`SELECT ${[...first, CLOCK].join(', ')}`, names)) as [{ now: number }];
+  const now = all<{ now: number }>(`SELECT ${[...first, CLOCK].join(', ')}`, names).then(([row]) => Number(row?.now));
+  // Work that never asks the time meets the same failure in its next statement.
+  now.catch(() => undefined);
   const result = await work({ now, all, run, lock: async (name) => void (await all(`SELECT ${lockOn('')}`, [name])) });
   await all('COMMIT');
   if (failure) throw failure.error;

@@ -48,7 +48,7 @@ export async function openSqlite(path: string, create: boolean): Promise<Driver>
   }
 
   const sql = (): Sql => ({
-    now: Date.now(),
+    now: Promise.resolve(Date.now()),
     all: <Row>(text: string, params = []) => whenFree(() => prepare(text).all(...params) as Row[]),
     run: (text, params = []) => void prepare(text).run(...params),
     // There is one writer at a time already.

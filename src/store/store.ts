@@ -37,8 +37,15 @@ function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[]) 
   };
 }
 
+export type Tables = ReturnType<typeof tablesOf>;
+
 /** One transaction's view of one namespace. */
-export type Db = ReturnType<typeof tablesOf> & Pick<Sql, 'now' | 'lock'>;
+export type Db = Tables & Pick<Sql, 'lock'> & { now: number };
+
+export interface WriteOptions extends Locks {
+  /** Names reads that the work will make, so that they cost no round trip of their own. */
+  readAhead?: (tables: Tables) => void;
+}
 
 export interface Store {
   /** Made when the store was created. Tasks remember it. */
@@ -48,7 +55,7 @@ export interface Store {
   location: string;
   read<T>(work: (db: Db) => Promise<T>): Promise<T>;
   /** `work` may be called again after a deadlock, so it must change nothing but `db`. */
-  write<T>(locks: Locks, work: (db: Db) => T | Promise<T>): Promise<T>;
+  write<T>(options: WriteOptions, work: (db: Db) => T | Promise<T>): Promise<T>;
   close(): Promise<void>;
 }
 
@@ -101,11 +108,12 @@ function storeOn(
   about: Pick<Store, 'id' | 'namespace' | 'location'>,
   codecs: readonly PayloadCodec[],
 ): Store {
-  const transaction = <T>(locks: Locks | undefined, work: (db: Db) => T | Promise<T>) =>
-    driver.transaction(locks, async (sql) => {
+  const transaction = <T>(options: WriteOptions | undefined, work: (db: Db) => T | Promise<T>) =>
+    driver.transaction(options, async (sql) => {
       const tables = tablesOf(sql, about.namespace, codecs);
-      const result = await work({ ...tables, now: sql.now, lock: (name) => sql.lock(name) });
-      if (locks) for (const table of Object.values(tables)) await table.flush();
+      options?.readAhead?.(tables);
+      const result = await work({ ...tables, now: await sql.now, lock: (name) => sql.lock(name) });
+      if (options) for (const table of Object.values(tables)) if (table.isChanged) await table.flush();
       return result;
     });
   return { ...about, read: (work) => transaction(undefined, work), write: transaction, close: () => driver.close() };

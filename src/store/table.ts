@@ -40,6 +40,7 @@ export type Row<Doc, Columns> = { key: Partial<Columns>; bytes: number } & (
 export class Table<Doc, Columns extends Record<string, Param>> {
   private readonly loaded = new Map<string, Doc | undefined>();
   private readonly dirty = new Map<string, Doc>();
+  private ahead?: { filter: string; docs: Promise<Doc[]> };
 
   constructor(
     private readonly layout: Layout<Doc, Columns>,
@@ -59,7 +60,18 @@ export class Table<Doc, Columns extends Record<string, Param>> {
     return this.loaded.get(id);
   }
 
-  async find(filter: Filter<Columns> = {}, order: Order<Columns> = {}): Promise<Doc[]> {
+  /** Starts a read now, for the next `get` or unordered `find` that asks for exactly this. */
+  readAhead(filter: Filter<Columns> = {}): void {
+    this.ahead = { filter: JSON.stringify(filter), docs: this.find(filter) };
+    this.ahead.docs.catch(() => undefined);
+  }
+
+  async find(filter: Filter<Columns> = {}, order?: Order<Columns>): Promise<Doc[]> {
+    const { ahead } = this;
+    if (ahead && !order && ahead.filter === JSON.stringify(filter)) {
+      this.ahead = undefined;
+      return ahead.docs;
+    }
     return (await this.scan(filter, order)).map((row) => {
       if (row.damage) throw row.damage;
       return row.doc;
@@ -99,8 +111,13 @@ export class Table<Doc, Columns extends Record<string, Param>> {
   }
 
   delete(filter: Filter<Columns>): void {
+    this.ahead = undefined;
     const { where, params } = this.where(filter);
     this.sql.run(`DELETE FROM holdpoint.${this.layout.name} WHERE ${where}`, params);
+  }
+
+  get isChanged(): boolean {
+    return this.dirty.size > 0;
   }
 
   async flush(): Promise<void> {

@@ -1,7 +1,7 @@
 import { runsOf } from '../../bench/runs';
 import { newTask } from '../../src/activities/create';
 import { startDevServer } from '../../src/dev-server';
-import { liveTasks } from '../../src/store/fleets';
+import { liveTasks } from '../../src/store/task-pages';
 import { encryption } from '../support/codec';
 import { eventually, heldFor, onEnd, rig, STORES } from '../support/rig';
 import { crew, startMany } from './crew';

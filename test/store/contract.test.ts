@@ -2,7 +2,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { Client } from 'pg';
-import { openStore, type Db, type StoreOptions } from '../../src/store/store';
+import { openStore, type Db, type StoreOptions, type Tables } from '../../src/store/store';
 import { encryption } from '../support/codec';
 import { freshDatabase } from '../support/postgres';
 import { onEnd, scratchFolder, STORES } from '../support/rig';
@@ -97,6 +97,11 @@ describe.each(STORES)('%s', (kind) => {
     ];
     await Promise.all(Array.from({ length: 60 }, (_, n) => ways[n % 3]!(n)));
     expect(await stores[0]!.read((db) => db.deposits.get('count'))).toMatchObject({ checkpoint: '60' });
+
+    const readAhead = ({ deposits }: Tables) => deposits.readAhead({ id: 'count' });
+    const early = (n: number) => stores[n % 2]!.write({ gate: 'shared', name: 'count', readAhead }, increment);
+    await Promise.all(Array.from({ length: 40 }, (_, n) => early(n)));
+    expect(await stores[0]!.read((db) => db.deposits.get('count'))).toMatchObject({ checkpoint: '100' });
   });
 });
 

@@ -5,13 +5,22 @@ import { fleetPauseSchema, fleetResumeSchema, type FleetRef, type FleetResume } 
 import { FLEET_WORKFLOW, WAKE_SIGNAL } from '../../protocol/names';
 import { durationSchema, parse } from '../../protocol/parse';
 import type { Selector } from '../../protocol/selector';
-import { changeFleet, checkSameSelector, closeGate, latestFleet, liveTasks, openGate } from '../../store/fleets';
-import { earlierFleets, newestTasks, requireFleet, type FleetRecord } from '../../store/fleets';
+import {
+  changeFleet,
+  checkSameSelector,
+  closeGate,
+  earlierFleets,
+  latestFleet,
+  openGate,
+  requireFleet,
+  type FleetRecord,
+} from '../../store/fleets';
+import { liveTasks, newestTasks } from '../../store/task-pages';
 import type { Store } from '../../store/store';
 import { covers } from '../../store/tasks';
 import type { FleetGate, FleetMatch, FleetPauseOptions, FleetResumeOptions } from '../fleets';
 import type { Link } from '../link';
-import { nameSome } from '../name-some';
+import { nameSome } from '../../protocol/text';
 import { aboutFleet, FleetReader, type FleetStatus, type Straggler } from './status';
 import { findFleet, fleetStore, servedQueues } from './store';
 

@@ -1,7 +1,8 @@
 import type { FleetSummary } from '../../protocol/fleet';
 import type { Selector } from '../../protocol/selector';
 import { iso } from '../../protocol/time';
-import { fleetsInForce, liveTasks, placeOf, requireFleet, type FleetRecord } from '../../store/fleets';
+import { fleetsInForce, placeOf, requireFleet, type FleetRecord } from '../../store/fleets';
+import { liveTasks } from '../../store/task-pages';
 import type { TaskRecord } from '../../store/records';
 import type { Store } from '../../store/store';
 import type { Link } from '../link';

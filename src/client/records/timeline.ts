@@ -3,7 +3,7 @@ import { describeLimits, formatAmount, meterName, type Spend } from '../../proto
 import type { Hold } from '../../protocol/checkpoint';
 import { diff } from '../../protocol/diff';
 import { messageOf } from '../../protocol/errors';
-import { nameSome } from '../name-some';
+import { nameSome } from '../../protocol/text';
 
 type Event<Type extends AuditEvent['type']> = Extract<AuditEvent, { type: Type }>;
 
