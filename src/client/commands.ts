@@ -36,23 +36,27 @@ export interface Sending extends CommandOptions {
   until?: (standing: Standing) => boolean;
 }
 
+/** When to stop waiting. Work it out before anything is sent, so that a bad `timeout` changes nothing. */
+export function deadlineOf(timeout: Duration | undefined): number {
+  return Date.now() + (parseDefinition(durationSchema.optional(), timeout, 'timeout') ?? Infinity);
+}
+
 /** Asks the workflow how a command stands until `check` gives something. The first answer usually does. */
 export async function watch<T>(
   workflow: TaskWorkflow,
-  { id, timeout, meanwhile }: { id?: string; timeout?: Duration; meanwhile: string },
+  { id, deadline = Infinity, meanwhile }: { id?: string; deadline?: number; meanwhile: string },
   check: (standing: Standing) => T | undefined | Promise<T | undefined>,
 ): Promise<T> {
-  const giveUp = Date.now() + (parseDefinition(durationSchema.optional(), timeout, 'timeout') ?? Infinity);
   let wellAt = Date.now();
   for (let wait = 10; ; wait = Math.min(wait * 1.5, 500)) {
     const standing = await workflow.query<Standing>(VERDICT_QUERY, [id], meanwhile);
     const found = await check(standing);
     if (found !== undefined) return found;
     if (!standing.problem) wellAt = Date.now();
-    if (Date.now() - wellAt > PROBLEM_PATIENCE || (standing.problem && Date.now() > giveUp)) {
+    if (Date.now() - wellAt > PROBLEM_PATIENCE || (standing.problem && Date.now() > deadline)) {
       throw new HoldpointError('store-unavailable', `${standing.problem} ${meanwhile}`);
     }
-    if (Date.now() > giveUp)
+    if (Date.now() > deadline)
       throw new HoldpointError(
         'timeout',
         `Task ${workflow.id} is still ${standing.status ?? 'starting'}. ${meanwhile}`,
@@ -119,6 +123,7 @@ export async function send(
     throw new Refusal('invalid-command', messageOf(error));
   }
   parseCommand(name, payload);
+  const deadline = deadlineOf(timeout);
 
   async function deliver(to: TaskWorkflow): Promise<Verdict> {
     const signal = () =>
@@ -131,7 +136,7 @@ export async function send(
     if (!(await signal())) return tooLate(to, name, fields.request);
     const meanwhile = `The ${name} is queued, and takes effect as soon as it can.`;
     let known: Verdict | undefined;
-    const verdict = await watch(to, { id, timeout, meanwhile }, async (standing) => {
+    const verdict = await watch(to, { id, deadline, meanwhile }, async (standing) => {
       known ??= standing.queued ? undefined : standing.verdict;
       if (known) return known.outcome === 'refused' || until(standing) ? known : undefined;
       // Later commands have pushed its verdict out of the workflow's list. The store still has it.

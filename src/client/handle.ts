@@ -9,7 +9,7 @@ import { hasEnded } from '../protocol/status';
 import { iso, type Duration } from '../protocol/time';
 import { shellWord } from '../protocol/text';
 import { assemble, currentCheckpoint, requireTask } from '../store/tasks';
-import { send, watch, type CommandOptions } from './commands';
+import { deadlineOf, send, watch, type CommandOptions } from './commands';
 import type { Link } from './link';
 import { ended, TaskWorkflow } from './workflow';
 
@@ -161,12 +161,9 @@ export function taskHandle<Result>(link: Link, id: string): TaskHandle<Result> {
       send(workflow, 'cancel', { reason }, { ...options, until: ({ status }) => !wait || status !== 'draining' }),
     checkpoint: () => checkpointOf(workflow),
     async settled({ timeout } = {}) {
+      const waiting = { deadline: deadlineOf(timeout), meanwhile: 'The task goes on.' };
       for (;;) {
-        await watch(
-          workflow,
-          { timeout, meanwhile: '' },
-          (standing) => (isAtRest(standing) && !standing.queued) || undefined,
-        );
+        await watch(workflow, waiting, (standing) => (isAtRest(standing) && !standing.queued) || undefined);
         const checkpoint = await checkpointOf(workflow);
         if (checkpoint.seal) return checkpoint;
       }

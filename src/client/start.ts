@@ -17,7 +17,7 @@ import { hasEnded } from '../protocol/status';
 import { shellWord } from '../protocol/text';
 import { requireTask } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
-import { watch, withDeposit, type CommandOptions } from './commands';
+import { deadlineOf, watch, withDeposit, type CommandOptions } from './commands';
 import type { TaskWorkflow } from './workflow';
 
 export interface StartOptions<Input = unknown> {
@@ -80,15 +80,16 @@ async function fingerprintOf(
   });
 }
 
-/** Refuses what the store, if this client has it, already knows would fail. */
-async function checkWithStore({ link, id }: TaskWorkflow, agent: string, fingerprint: string): Promise<void> {
+/** Refuses what the store, if this client has it, already knows would fail. Returns whether it knows of a live worker. */
+async function checkWithStore({ link, id }: TaskWorkflow, agent: string, fingerprint: string): Promise<boolean> {
   const store = await link.storeIfAny();
-  await store?.read(async (db) => {
+  if (!store) return false;
+  return store.read(async (db) => {
     const task = await db.tasks.get(id);
     if (task && task.fingerprint !== fingerprint) throw conflict(id);
     const workers = await liveWorkers(db, link.taskQueue);
     const served = new Set(workers.flatMap(({ agents }) => agents.map(({ name }) => name)));
-    if (task !== undefined || workers.length === 0 || served.has(agent)) return;
+    if (task !== undefined || workers.length === 0 || served.has(agent)) return workers.length > 0;
     throw new Refusal(
       'unknown-agent',
       `No worker serves agent ${agent}. They serve: ${[...served].join(', ')}. No task was started.`,
@@ -103,9 +104,8 @@ function conflict(id: string): Refusal {
   );
 }
 
-/** Waits for a worker's word on the start. Returns false if there is no worker to give it. */
+/** Waits for a worker's word on the start. Returns false if none gives it. */
 async function confirm(workflow: TaskWorkflow, agent: string): Promise<boolean> {
-  if (!(await workflow.link.hasPollers())) return false;
   try {
     const { agentFound } = await watch(workflow, { meanwhile: 'The task is queued.' }, (standing) =>
       standing.status ? standing : undefined,
@@ -136,7 +136,8 @@ export async function start(
   parse(idSchema, workflow.id, 'id', invalid);
   parse(startSchema, argument, 'start', invalid);
   const fingerprint = digest([name, argument.input]);
-  if (typeof agent === 'string') await checkWithStore(workflow, name, fingerprint);
+  let workerKnown = false;
+  if (typeof agent === 'string') workerKnown = await checkWithStore(workflow, name, fingerprint);
   else
     parse(agent.input, structuredClone(argument.input), 'input', (problem) =>
       invalid(`The input does not fit agent ${name}: ${problem}`),
@@ -154,7 +155,9 @@ export async function start(
     if (existing.memo?.[START_MEMO] !== undefined && existing.status.name !== 'RUNNING') return true;
     break;
   }
-  return typeof agent !== 'string' || confirm(workflow, name);
+  if (typeof agent !== 'string') return true;
+  // A worker that has just started is in the store before Temporal lists it.
+  return (workerKnown || (await workflow.link.hasPollers())) && confirm(workflow, name);
 }
 
 /** Starts a new workflow for a task whose own was closed, or is on a server that is gone. */
@@ -163,6 +166,7 @@ export async function restore(
   { by, timeout, checkpoint }: Pick<CommandOptions, 'by' | 'timeout'> & { checkpoint?: unknown },
 ) {
   const { id } = workflow;
+  const deadline = deadlineOf(timeout);
   const [store, old] = await Promise.all([workflow.store(), workflow.find()]);
   const { head, taskQueue, revision } = await store.read((db) => requireTask(db, id));
   const open = () =>
@@ -195,6 +199,6 @@ export async function restore(
   await withDeposit(workflow, deposit, async () => {
     if (!(await launch(workflow, { agent: head.agent.name, by, existing: { deposit: deposit.id } }, true, taskQueue)))
       throw open();
-    await watch(workflow, { timeout, meanwhile: 'The restore is queued.' }, ({ status }) => status);
+    await watch(workflow, { deadline, meanwhile: 'The restore is queued.' }, ({ status }) => status);
   });
 }

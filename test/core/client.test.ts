@@ -6,7 +6,6 @@ import { freePort } from '../../src/dev-server/ports';
 import { projectRoot, runEntry } from '../support/processes';
 import { heldFor, onEnd, rig, scratchFolder, uniqueId } from '../support/rig';
 import { buyerAtShop, TEA } from './buyer';
-import { polled } from './polled';
 
 test('starting again gives the same task, and with another input a refusal, before and after it has run', async () => {
   const { shop, buyer } = await buyerAtShop();
@@ -29,8 +28,7 @@ test('starting again gives the same task, and with another input a refusal, befo
 
 test('bad input is refused with its path, here or by a worker, and leaves the id free', async () => {
   const { buyer } = await buyerAtShop();
-  const { client, temporal, config } = await rig({ agents: [buyer] });
-  await polled({ temporal, config });
+  const { client } = await rig({ agents: [buyer] });
   const id = uniqueId();
   for (const agent of [buyer, 'buyer']) {
     const starting = client.start(agent as any, { id, input: { skus: ['tea', 7] } });
@@ -46,6 +44,15 @@ test('bad input is refused with its path, here or by a worker, and leaves the id
     message: expect.stringContaining('buyer'),
   });
   expect(await (await client.start('buyer', { id, input: TEA.input })).result()).toEqual(TEA.result);
+});
+
+test('a command with a bad timeout is not sent', async () => {
+  const { buyer } = await buyerAtShop();
+  const { client, startWorker } = await rig();
+  const task = await client.start(buyer, { id: uniqueId(), input: TEA.input });
+  await expect(task.cancel({ timeout: 'soon' as any })).rejects.toThrow('timeout');
+  await startWorker([buyer]);
+  expect(await task.result()).toEqual(TEA.result);
 });
 
 test('a task of an agent that no worker serves is held, and goes on when one does', async () => {

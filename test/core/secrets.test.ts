@@ -5,7 +5,6 @@ import { defineAgent, effect } from 'holdpoint';
 import { z } from 'zod';
 import { encryption } from '../support/codec';
 import { heldFor, rig, takeLogs, uniqueId } from '../support/rig';
-import { polled } from './polled';
 
 const MARKER = 'marker-4111-1111';
 
@@ -28,7 +27,6 @@ async function whereMarkerIs(codecs: ReturnType<typeof encryption>[]) {
     },
   });
   const { client, temporal, config } = await rig({ agents: [agent], codecs });
-  await polled({ temporal, config });
   const refused = uniqueId();
   await expect(client.start('payer', { id: refused, input: { card: '', [MARKER]: 1 } })).rejects.toThrow(MARKER);
   const task = await client.start(agent, { id: uniqueId(), input: { card: MARKER } });

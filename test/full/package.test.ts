@@ -45,7 +45,10 @@ function environmentFor(node: string): NodeJS.ProcessEnv {
     ...Object.fromEntries(own),
     ...headers,
     PATH: [dirname(node), process.env.PATH].join(delimiter),
+    // Where better-sqlite3 has to be compiled, optimising it takes minutes.
     JOBS: 'max',
+    CFLAGS: '-O0',
+    CXXFLAGS: '-O0',
   };
 }
 
