@@ -85,7 +85,11 @@ export class Table<Doc, Columns extends Record<string, Param>> {
   ): Promise<Row<Doc, Columns>[]> {
     const { name, key } = this.layout;
     const { where, params } = this.where(filter);
-    const order = [...(by ? [by] : []), ...key].map((column) => column + (descending ? ' DESC' : '')).join(', ');
+    // To save itself a sort, SQLite would walk the whole primary key rather than use the index that fits the filter.
+    // It cannot for an expression. Every table that has other columns has a key of text.
+    const byOther = Object.keys(filter).some((column) => !key.includes(column));
+    const ties = key.map((column) => (byOther ? `${column} || ''` : column));
+    const order = [...(by ? [by] : []), ...ties].map((column) => column + (descending ? ' DESC' : '')).join(', ');
     const rows = await this.sql.all<{ doc: string }>(
       `SELECT ${key.join(', ')}, doc FROM holdpoint.${name} WHERE ${where} ORDER BY ${order}${limit ? ' LIMIT ?' : ''}`,
       limit ? [...params, limit] : params,

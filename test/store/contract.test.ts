@@ -105,6 +105,26 @@ describe.each(STORES)('%s', (kind) => {
   });
 });
 
+test.each([
+  ['effects_by_task', (db: Db) => db.effects.find({ task: 'task' })],
+  ['fleets_by_state', (db: Db) => db.fleets.find({ state: ['closed', 'releasing'] })],
+  ['tasks_by_status', (db: Db) => db.tasks.find({ status: ['running', 'paused'] })],
+  ['tasks_by_status', (db: Db) => db.tasks.find({ status: ['running', 'paused'], created: 7 })],
+  ['tasks_by_status', (db: Db) => db.tasks.find({ status: 'paused' }, { by: 'created', limit: 1 })],
+])('on SQLite a search uses %s, and does not walk its whole table', async (index, search) => {
+  const path = join(scratchFolder(), 'store.db');
+  const store = await open(path);
+  const prepare = jest.spyOn(Database.prototype, 'prepare');
+  await store.read<unknown>(search);
+  const text = prepare.mock.calls.map(([text]) => text).findLast((text) => text.startsWith('SELECT'))!;
+  prepare.mockRestore();
+
+  const db = new Database(path);
+  onEnd(() => db.close());
+  const plan = db.prepare(`EXPLAIN QUERY PLAN ${text}`).all(...text.match(/\?/g)!);
+  expect(plan[0]).toMatchObject({ detail: expect.stringContaining(`USING INDEX ${index}`) });
+});
+
 test('on PostgreSQL it keeps to its own schema', async () => {
   const url = await freshDatabase();
   await open(url);
