@@ -2,6 +2,7 @@ import type { Agent } from '../agent/agent';
 import type { Hold, PendingStep } from '../protocol/checkpoint';
 import { LIMITS } from '../protocol/limits';
 import { blocksTask, hasEnded, requestOf } from '../protocol/status';
+import { nameSome } from '../protocol/text';
 import { Log } from '../store/log';
 import type { TaskRecord } from '../store/records';
 import type { Db } from '../store/store';
@@ -70,23 +71,33 @@ async function mayHaveActed(db: Db, task: TaskRecord): Promise<boolean> {
   return false;
 }
 
+/** What a child that did not complete may have left behind, as the end of a sentence, or '' if nothing. */
+async function tracesOf(db: Db, child: TaskRecord): Promise<string> {
+  const unknown = child.head.pending.filter((step) => step.doubt ?? step.child);
+  const named = unknown.map(({ name, key }) => (key ? `${name} (key ${key})` : name));
+  if (named.length > 0)
+    return ` with a step whose outcome is unknown, and which may have been applied: ${nameSome(named)}`;
+  return (await mayHaveActed(db, child)) ? ' after an effect' : '';
+}
+
 async function collect(turn: Turn, step: PendingStep, child: TaskRecord): Promise<void> {
-  const { task, status, pending, error = '' } = child.head;
-  const unknown = pending.some((left) => left.doubt ?? left.child);
+  const { task, status, error = '' } = child.head;
   if (status === 'completed') {
     const log = await Log.read(turn.db, task, child);
     if (log.damaged) holdFailure(turn, step, `The result of child task ${task} cannot be read from the store.`);
     else complete(turn, step, { outcome: 'done', result: log.inventory.result ?? null });
-  } else if (status === 'failed' && !unknown && !(await mayHaveActed(turn.db, child))) {
+    return;
+  }
+  const traces = await tracesOf(turn.db, child);
+  if (status === 'failed' && !traces) {
     giveUp(turn, step, `Child task ${task} failed: ${error}`);
   } else if (!turn.task.ending) {
     // It may have stopped half way, or in doubt, so a person decides whether the plan may go on without it.
-    const failed = unknown ? 'failed with a step whose outcome is unknown' : `failed (${error}) after an effect`;
-    const how = status === 'failed' ? failed : 'was cancelled';
+    const how = status === 'failed' ? `failed (${error})` : 'was cancelled';
     holdFailure(
       turn,
       step,
-      `Child task ${task} ${how}. Check what it did, then reject this request to go on without it.`,
+      `Child task ${task} ${how}${traces}. Check what it did, then reject this request to go on without it.`,
     );
   }
 }

@@ -135,6 +135,19 @@ test('a child cancelled by itself holds its parent for a person', async () => {
   await expect(task.result()).rejects.toMatchObject({ code: 'task-failed' });
 });
 
+test('a child cancelled in doubt tells the person, and then the plan, what may have been applied', async () => {
+  const { shop, start, buyer } = await family();
+  shop.hooks.dropReply({ kind: 'charge' });
+  const task = await start();
+  const { key } = await heldFor(task, 'in-doubt');
+  await (await buyer()).cancel();
+  const { request, reason } = await heldFor(task, 'failure');
+  expect(reason).toMatch(new RegExp(`was cancelled with .* may have been applied: .*${key}`));
+  await task.reject(request, { by: 'operator' });
+  await expect(task.result()).rejects.toThrow('may have been applied');
+  expect(shop.charges()).toHaveLength(1);
+});
+
 test("a fleet hold on the parent's agent reaches the child", async () => {
   const { start, shop, client, buyer } = await family();
   const quoting = shop.hooks.hold('before', { kind: 'quote' });
@@ -222,7 +235,7 @@ test('a child that fails with a step in doubt holds the parent', async () => {
     db.tasks.put({ ...child, ending: 'failed', head: { ...child.head, status: 'failed', holds: [] } });
   });
   await temporal.workflow.getHandle(task.id).signal('wake');
-  expect((await heldFor(task, 'failure')).reason).toMatch(/failed with a step whose outcome is unknown/);
+  expect((await heldFor(task, 'failure')).reason).toMatch(/failed .*with a step whose outcome is unknown/);
   expect(shop.charges()).toHaveLength(1);
 });
 
