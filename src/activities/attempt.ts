@@ -9,8 +9,11 @@ const LONGEST_TIMER = 2 ** 31 - 1;
 
 export type Ended = { returned: true; value: unknown } | { returned: false; error: unknown };
 
-/** How a call of the user's code went. If it outlived its abort, `late` says how it ends. */
-export type Attempt = Ended & { interrupted: boolean; cost: Partial<Spend>; late?: Promise<Ended> };
+/** How a call that outlived its abort ended, and all that it had reported by then. */
+export type Late = Ended & { cost: Partial<Spend> };
+
+/** How a call of the user's code went. */
+export type Attempt = Ended & { interrupted: boolean; cost: Partial<Spend>; late?: Promise<Late> };
 
 export interface Hooks {
   signal: AbortSignal;
@@ -83,5 +86,7 @@ export async function attempt(
   interrupt.removeEventListener('abort', onInterrupt);
 
   const about = { interrupted, cost: { ...cost, time: Math.round(elapsed()) } };
-  return ended ? { ...ended, ...about } : { returned: false, error: controller.signal.reason, late: running, ...about };
+  if (ended) return { ...ended, ...about };
+  const late = running.then((outcome) => ({ ...outcome, cost: { ...cost } }));
+  return { returned: false, error: controller.signal.reason, late, ...about };
 }

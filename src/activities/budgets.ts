@@ -1,5 +1,6 @@
 import {
   addSpend,
+  beyond,
   describeUse,
   formatAmount,
   METERS,
@@ -13,7 +14,9 @@ import {
 import type { HoldOf, PendingStep } from '../protocol/checkpoint';
 import { iso } from '../protocol/time';
 import { shellWord } from '../protocol/text';
+import type { Attempt } from './attempt';
 import type { Turn } from './turn';
+import type { JobContext } from './work';
 
 const REVIEW = { soonest: 60_000, latest: 15 * 60_000 };
 
@@ -102,6 +105,26 @@ export function refund(turn: Turn, step: PendingStep, actual?: Partial<Spend>): 
   const meters = METERS.filter((meter) => !actual || actual[meter] !== undefined);
   charge(turn, Object.fromEntries(meters.map((meter) => [meter, -(cost[meter] ?? 0)])), at);
   delete step.reserved;
+}
+
+/** Gives back as much of a reservation as `reported` now accounts for. The rest waits for the outcome to be known. */
+export function drawDown(turn: Turn, { reserved }: PendingStep, reported: Partial<Spend>): void {
+  if (!reserved) return;
+  const left = beyond(reserved.cost, reported);
+  charge(
+    turn,
+    Object.fromEntries(METERS.map((meter) => [meter, (left[meter] ?? 0) - (reserved.cost[meter] ?? 0)])),
+    reserved.at,
+  );
+  reserved.cost = left;
+}
+
+/** For a tool or a plan that outlived its abort: charges what it went on to report, beyond what was `counted`. */
+export function chargeLate({ late }: Attempt, counted: Partial<Spend>, { recordLate }: JobContext): void {
+  void late?.then(({ cost }) => {
+    const rest = beyond(cost, counted);
+    if (Object.keys(rest).length > 0) recordLate((turn, unbilled) => Promise.resolve(charge(turn, unbilled(rest))));
+  });
 }
 
 /** Lifts each budget hold for which there is room now: after a raise, a refund, or the end of a period. */

@@ -56,11 +56,16 @@ export function holdInDoubt(turn: Turn, step: PendingStep, entry: EffectRecord):
   });
 }
 
+/** Several tasks may attempt one business key, and only one of them has spent the money. */
+export function paysFor({ host }: Turn, step: PendingStep, { applied }: EffectRecord): boolean {
+  return step.claimed === true && (applied?.task ?? host.task) === host.task;
+}
+
 /** Completes the step with the result that the ledger has for its key. Returns false if it has none. */
 export function completeFromLedger(turn: Turn, step: PendingStep, entry: EffectRecord, actor?: Actor): boolean {
   const { result, source } = entry.applied ?? {};
   if (result === undefined) return false;
-  if (!step.claimed) refund(turn, step);
+  if (!paysFor(turn, step, entry)) refund(turn, step);
   complete(turn, step, { outcome: 'done', result }, { source: source === 'call' ? 'ledger' : source }, actor);
   return true;
 }

@@ -1,5 +1,6 @@
 import { NotApplied } from '../agent/errors';
 import type { Effect } from '../agent/tool';
+import { beyond, type Spend } from '../protocol/budget';
 import type { PendingStep } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import { messageOf } from '../protocol/errors';
@@ -7,15 +8,15 @@ import { iso } from '../protocol/time';
 import type { EffectRecord } from '../store/records';
 import { isApproved } from './approvals';
 import { attempt, storable, type Attempt, type Ended } from './attempt';
-import { affords, charge, refund } from './budgets';
-import { awaitLedger, completeFromLedger, holdInDoubt, readEntry, saveEntry } from './doubts';
+import { affords, charge, drawDown, refund } from './budgets';
+import { awaitLedger, completeFromLedger, holdInDoubt, paysFor, readEntry, saveEntry } from './doubts';
 import { cancelUnmade, land, ownFlight, takeOff } from './flights';
 import { abandon, answerYes, claim, courseOf, release } from './ledger';
 import { admitLookup } from './lookup';
 import { complete, giveUp, scheduleRetry } from './outcomes';
 import { noteFailure, reserve, toolContext, type Call } from './step';
 import type { Turn } from './turn';
-import type { Job } from './work';
+import type { Job, Landing } from './work';
 
 /** What one attempt knows of its own outcome. */
 type Report = ({ applied: true } & ReturnType<typeof storable>) | { applied: false } | { applied: 'unknown' };
@@ -32,24 +33,49 @@ async function enter(turn: Turn, claimed: EffectRecord, report: Report): Promise
   // A store that failed over may have lost the claim, and this attempt is then the only witness.
   const entry = stored && stored.claims >= n ? stored : structuredClone(claimed);
   if (report.applied === true)
-    answerYes(entry, { at: turn.now, source: 'call', claim: n, result: report.result, problem: report.problem });
+    answerYes(entry, {
+      at: turn.now,
+      source: 'call',
+      claim: n,
+      task: turn.host.task,
+      result: report.result,
+      problem: report.problem,
+    });
   else if (report.applied === false) release(entry, n);
   else abandon(entry, n);
   saveEntry(turn, entry);
   return entry;
 }
 
-async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, report: Report): Promise<void> {
+/** Returns whether the report contradicts a "no". */
+async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, report: Report): Promise<boolean> {
   const { key, applied, open, evidence } = await enter(turn, claimed, report);
   const step = turn.head.status === 'running' || turn.head.status === 'draining' ? turn.step(name) : undefined;
   if (step && (applied ?? open.length > 0)) step.doubt = true;
-  if (report.applied === 'unknown') return;
+  if (report.applied === 'unknown') return false;
   const n = claimed.claims;
   const contradicts = evidence.some((late) => late.claim === n && late.contradicts);
   const event = { type: 'evidence', step: name, key, claim: n, applied: report.applied } as const;
   turn.audit(contradicts ? { ...event, contradicts } : event);
   if (contradicts)
     turn.host.warn(`Claim ${n} on key ${key} succeeded after it was ruled out. Check the provider for a duplicate.`);
+  return contradicts;
+}
+
+/** Records an outcome that the step has stopped waiting for. `billed` is the part of its `cost` that was charged before. */
+function asEvidence(
+  { step, cost: declared }: Call<Effect>,
+  claimed: EffectRecord,
+  report: Report,
+  cost: Partial<Spend>,
+  billed: Partial<Spend> = {},
+): Landing {
+  return async (turn, unbilled) => {
+    const contradicts = await enterEvidence(turn, step.name, claimed, report);
+    // A "no" gives the reservation back, whether it was right or wrong.
+    const reserved = contradicts || report.applied === false ? {} : declared;
+    charge(turn, unbilled(beyond(contradicts ? { ...declared, ...cost } : cost, billed, reserved)));
+  };
 }
 
 function record(
@@ -60,7 +86,8 @@ function record(
   tried: Attempt,
 ): void {
   const result = entry.applied?.result;
-  if (entry.applied) refund(turn, step, tried.cost);
+  if (entry.applied) refund(turn, step, paysFor(turn, step, entry) ? tried.cost : undefined);
+  else drawDown(turn, step, tried.cost);
   charge(turn, tried.cost);
   if (result !== undefined)
     return complete(turn, step, { outcome: 'done', result }, { cost: { ...cost, ...tried.cost } });
@@ -118,15 +145,12 @@ function admitAttempt(turn: Turn, call: Call<Effect>, entry: EffectRecord): Job 
       code.run(input, { ...toolContext(admitted, context, hooks), idempotencyKey: entry.key }),
     );
     const report = reportOf(tried);
-    if (tried.late) {
-      context.recordLate(tried.late.then(reportOf).then((late) => (turn) => enterEvidence(turn, name, entry, late)));
-    }
+    void tried.late?.then((late) => context.recordLate(asEvidence(call, entry, reportOf(late), late.cost, tried.cost)));
 
     return async (turn, unbilled) => {
       const step = (await land(turn, name)) && turn.step(name);
       if (step) return record(turn, step, call, await enter(turn, entry, report), tried);
-      charge(turn, unbilled(tried.cost));
-      await enterEvidence(turn, name, entry, report);
+      await asEvidence(call, entry, report, tried.cost)(turn, unbilled);
     };
   };
 }

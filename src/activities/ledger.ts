@@ -79,6 +79,6 @@ export function answerYes(entry: EffectRecord, applied: NonNullable<EffectRecord
     if (entry.applied ?? contradicts) entry.evidence.push({ at, claim: n, contradicts, result });
     release(entry, n);
   }
-  if (!entry.applied) entry.applied = applied;
+  if (!entry.applied) entry.applied = { task: entry.open.at(-1)?.task, ...applied };
   else if (entry.applied.result === undefined) entry.applied.result = result;
 }

@@ -7,7 +7,7 @@ import { digest } from '../protocol/digest';
 import { messageOf } from '../protocol/errors';
 import { iso } from '../protocol/time';
 import { attempt } from './attempt';
-import { affords, charge, tightestLimits } from './budgets';
+import { affords, charge, chargeLate, tightestLimits } from './budgets';
 import { cancelUnmade, land, takeOff } from './flights';
 import { giveUp, scheduleRetry } from './outcomes';
 import type { Turn } from './turn';
@@ -81,9 +81,11 @@ export function admitPlan(turn: Turn, agent: Agent): Job | undefined {
     inventory: { ...inventory, messages },
   };
 
-  return async ({ host }) => {
+  return async (context) => {
+    const { host } = context;
     if (host.abandon.aborted) return cancelUnmade;
     const tried = await attempt(timeout, host.abandon, (hooks) => agent.plan(planContext(agent, facts, hooks)));
+    chargeLate(tried, tried.cost, context);
     let decided: Decided | undefined;
     let error = tried.returned ? undefined : tried.error;
     try {

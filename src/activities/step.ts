@@ -1,13 +1,13 @@
 import type { Agent } from '../agent/agent';
 import { prepare } from '../agent/prepare';
 import type { Effect, Tool, ToolContext } from '../agent/tool';
-import type { Spend } from '../protocol/budget';
+import { beyond, type Spend } from '../protocol/budget';
 import type { PendingStep } from '../protocol/checkpoint';
 import { messageOf } from '../protocol/errors';
 import { exact } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
 import { attempt, parseCost, storable, type Attempt, type Hooks } from './attempt';
-import { affords, charge, refund } from './budgets';
+import { affords, charge, chargeLate, refund } from './budgets';
 import { startChild } from './children';
 import { admitEffect } from './effect';
 import { cancelUnmade, land, ownFlight, takeOff } from './flights';
@@ -84,13 +84,14 @@ function admitTool(turn: Turn, call: Call<Tool>): Job | undefined {
     const tried = await attempt(code.timeout, abandon, (hooks) =>
       code.run(input, toolContext(admitted, context, hooks)),
     );
+    chargeLate(tried, { ...call.cost, ...tried.cost }, context);
     const { result, problem } = tried.returned
       ? storable(tried.value)
       : { result: undefined, problem: messageOf(tried.error) };
 
     return async (turn, unbilled) => {
       const step = (await land(turn, admitted.name)) && turn.step(admitted.name);
-      if (!step) return charge(turn, unbilled(tried.cost));
+      if (!step) return charge(turn, unbilled(beyond(tried.cost, call.cost)));
       refund(turn, step, tried.cost);
       charge(turn, tried.cost);
       if (result !== undefined)

@@ -29,7 +29,7 @@ export interface JobContext {
   /** Takes a turn now, waiting out a store outage. */
   save: (work: (turn: Turn) => void) => Promise<void>;
   /** Records an outcome that came after the activity had reported. */
-  recordLate: (landing: Promise<Landing>) => void;
+  recordLate: (landing: Landing) => void;
 }
 
 /** A call of the user's code that has been admitted. It runs outside any transaction. */
@@ -99,9 +99,8 @@ export async function work(host: Host, call: Call<'step' | 'plan'>): Promise<Rep
   const always = () => true;
   const billing = (again: boolean) => (cost: Partial<Spend>) => (again ? {} : cost);
 
-  const recordLate = (late: Promise<Landing>) =>
-    void late
-      .then((landing) => take(always, (turn, again) => landing(turn, billing(again)).then(() => concerned(turn))))
+  const recordLate = (landing: Landing) =>
+    void take(always, (turn, again) => landing(turn, billing(again)).then(() => concerned(turn)))
       .then(({ value }) => Promise.all(value.map((task) => host.wake(task))))
       .catch(() => host.warn('A late outcome could not be recorded.'));
 

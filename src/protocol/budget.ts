@@ -60,6 +60,14 @@ export function addSpend(spend: Partial<Spend>, more: Partial<Spend>): void {
   }
 }
 
+/** What is left of `cost`, unit by unit, beyond the most that has been counted for it. */
+export function beyond(cost: Partial<Spend>, ...counted: Partial<Spend>[]): Partial<Spend> {
+  const left = METERS.map(
+    (meter) => [meter, (cost[meter] ?? 0) - Math.max(0, ...counted.map((one) => one[meter] ?? 0))] as const,
+  );
+  return Object.fromEntries(left.filter(([, amount]) => amount > 0));
+}
+
 /** An amount as people read it. Money is in the currency's unit, worked out on digits so that no float rounds it. */
 export function formatAmount(meter: Meter | 'repeats', amount: number): string {
   if (meter === 'time') return amount < 1000 ? `${amount}ms` : `${amount / 1000}s`;

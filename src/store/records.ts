@@ -119,8 +119,16 @@ export interface EffectRecord {
   claims: number;
   /** The claims of unknown outcome, oldest first. */
   open: Claim[];
-  /** `result` is absent, and `problem` says why, when it could not be stored. */
-  applied?: { at: number; source: 'call' | 'lookup' | 'person'; claim: number; result?: Json; problem?: string };
+  applied?: {
+    at: number;
+    source: 'call' | 'lookup' | 'person';
+    claim: number;
+    /** The task that pays, of those that attempted the key. */
+    task?: string;
+    /** Absent, and `problem` says why, when it could not be stored. */
+    result?: Json;
+    problem?: string;
+  };
   /** Successes reported after the key was settled, or after their claim was answered with "no". */
   evidence: { at: number; claim: number; contradicts: boolean; result?: Json }[];
   /** Tasks to wake when something is learnt. */

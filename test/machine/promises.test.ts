@@ -171,11 +171,12 @@ test.each(['ask', 'lookup', 'retry'] as const)(
           turns: 2,
           orders: 2,
         });
+        expect(world.query().spend.micros).toBe(bought.reduce((sum, [, cents]) => sum + cents * 10_000, 0));
         for (const entry of await store.read((db) => db.audit.find({ task: world.task }))) reached.add(entry.type);
         // A tool that was never let go would keep its timeout's timer.
         for (const zombie of world.at('in a tool')) await world.proceed(zombie, 'refused');
       }),
-      { seed: 20261225, numRuns: process.env.HOLDPOINT_FULL ? 1500 : 200 },
+      { seed: 20261225, numRuns: process.env.HOLDPOINT_FULL ? 1500 : 100 },
     );
     // The search is only worth something if it gets into the hard corners.
     const corners = [

@@ -76,6 +76,7 @@ export class World {
     const buy = effect({
       input: z.object({ cents: z.int() }),
       approval: ({ cents }) => cents > 100,
+      cost: ({ cents }) => ({ cents }),
       timeout: TIMEOUT,
       settle: 0,
       recover: {
