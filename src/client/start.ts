@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from '@temporalio/client';
 import { arrayFromPayloads } from '@temporalio/common';
 import type { Agent } from '../agent/agent';
@@ -29,6 +30,9 @@ export interface StartOptions<Input = unknown> {
   /** Takes the place of the agent's, limit by limit. */
   budget?: Budget;
 }
+
+/** How long a start waits for a new worker to begin polling. */
+const FIRST_POLL = 5000;
 
 const idSchema = nameSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, 'expected no control characters');
 const invalid = (problem: string) =>
@@ -104,6 +108,16 @@ function conflict(id: string): Refusal {
   );
 }
 
+/** A worker is in the store from when it is made, which may be just before it polls, or long before. */
+async function isPolled({ link }: TaskWorkflow, workerKnown: boolean): Promise<boolean> {
+  const giveUp = Date.now() + FIRST_POLL;
+  while (!(await link.hasPollers())) {
+    if (!workerKnown || Date.now() > giveUp) return false;
+    await sleep(50);
+  }
+  return true;
+}
+
 /** Waits for a worker's word on the start. Returns false if none gives it. */
 async function confirm(workflow: TaskWorkflow, agent: string): Promise<boolean> {
   try {
@@ -155,9 +169,7 @@ export async function start(
     if (existing.memo?.[START_MEMO] !== undefined && existing.status.name !== 'RUNNING') return true;
     break;
   }
-  if (typeof agent !== 'string') return true;
-  // A worker that has just started is in the store before Temporal lists it.
-  return (workerKnown || (await workflow.link.hasPollers())) && confirm(workflow, name);
+  return typeof agent !== 'string' || ((await isPolled(workflow, workerKnown)) && confirm(workflow, name));
 }
 
 /** Starts a new workflow for a task whose own was closed, or is on a server that is gone. */
