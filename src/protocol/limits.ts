@@ -2,7 +2,7 @@ const MB = 1024 * 1024;
 
 /** Past one of these comes a refusal that names it. Sizes are bytes of JSON. */
 export const LIMITS = {
-  /** A step's result, or all that one decision changes. */
+  /** A step's result, or any one part of a decision. */
   value: 16 * MB,
   /** The inputs of one batch of steps, together. */
   batchInput: 8 * MB,

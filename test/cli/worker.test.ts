@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { startShop } from '../../examples/services/shop';
 import { commandLine } from '../support/cli';
 import { projectRoot } from '../support/processes';
-import { eventually, onEnd, rig, uniqueId } from '../support/rig';
+import { eventually, heldFor, onEnd, rig, uniqueId } from '../support/rig';
 
 jest.setTimeout(600_000);
 
@@ -51,6 +51,33 @@ test('a task started with no worker runs when one comes, and SIGTERM lets its ch
   cli.spawn(['worker', 'agents.ts']);
   expect(await client.task(id).result()).toMatchObject({ id: 'charge-1' });
   expect(shop.charges()).toHaveLength(1);
+});
+
+test('check says which tasks a release would migrate, and which calls would need a new approval', async () => {
+  const source = (version: number, migrations: string) => `
+    import { defineAgent, effect } from 'holdpoint';
+    import { z } from 'zod';
+    export const payer = defineAgent({
+      name: 'payer', version: ${version}, input: z.int(), migrations: ${migrations},
+      tools: { pay: effect({ input: z.int(), approval: true, run: () => 'paid' }) },
+      plan: ({ input }) => ({ steps: [{ name: 'rent', tool: 'pay', input }] }),
+    });`;
+  const inCents =
+    '{ 2: ({ pending }) => ({ pending: pending.map((step) => ({ ...step, input: step.input * 100 })) }) }';
+  const { env, client } = await rig();
+  const cli = commandLine(env, {
+    'v1.ts': source(1, '{}'),
+    'same.ts': source(2, '{}'),
+    'cents.ts': source(2, inCents),
+  });
+  await cli.spawn(['worker', 'v1.ts']).waitForLine('is ready');
+  const task = await client.start('payer', { id: uniqueId(), input: 9 });
+  await heldFor(task, 'approval');
+
+  expect((await cli.json(['check', 'same.ts'])).tasks).toEqual([
+    { task: task.id, outcome: 'migrates', askedAgain: [] },
+  ]);
+  expect(await cli.text(['check', 'cents.ts'])).toMatch(/would migrate 1.*Step rent of task .* need a new approval/s);
 });
 
 test('the quickstart runs under `holdpoint dev`, whose tasks outlive it', async () => {

@@ -6,13 +6,17 @@ import { startDevServer } from '../../src/dev-server';
 import { eventually, heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
 import { busyCrew, crew, startMany } from './crew';
 
-test.each(STORES)(
-  'a fleet drains, holds later tasks, and resumes all but the one paused by hand (%s)',
-  async (kind) => {
-    const { agent, sent, busy, open, itemsOf } = busyCrew(5);
+test.each([
+  ['sqlite', 200, 10],
+  ['postgres', 5, 2],
+] as const)(
+  'a fleet drains, holds later tasks, and resumes all but the one paused by hand (%s, %i tasks)',
+  async (kind, size, more) => {
+    const { agent, sent, busy, open, itemsOf } = busyCrew(size);
+    const all = size + more;
     const notices: Notice[] = [];
     const { client } = await rig({ kind, agents: [agent], notifiers: [(notice) => void notices.push(notice)] });
-    const first = await startMany(client, agent, 5);
+    const first = await startMany(client, agent, size);
     await busy;
     const [byHand, ...rest] = first;
     const handPause = byHand!.pause({ by: 'reviewer' });
@@ -20,10 +24,10 @@ test.each(STORES)(
     const gate = await client.fleet.pause('deploy', { by: 'operator', reason: 'release 7', wait: false });
     expect(gate).toMatchObject({ name: 'deploy', matches: true });
     const draining = await client.fleet.status('deploy');
-    expect(draining).toMatchObject({ state: 'draining', tasks: 5, sealed: 0, inFlight: 5 });
+    expect(draining).toMatchObject({ state: 'draining', tasks: size, sealed: 0, inFlight: size });
     expect(draining.stragglers[0]).toMatchObject({ needs: 'steps', running: [{ step: 'send-0', tool: 'send' }] });
     await until(rest[0]!, ({ status }) => status === 'draining');
-    const later = await startMany(client, agent, 2);
+    const later = await startMany(client, agent, more);
     await Promise.all(later.map((task) => heldFor(task, 'fleet')));
     const paused = await client.fleet.pause('deploy', { onProgress: open });
     await handPause;
@@ -32,16 +36,16 @@ test.each(STORES)(
       id: draining.id,
       state: 'paused',
       by: 'operator',
-      tasks: 7,
-      sealed: 7,
+      tasks: all,
+      sealed: all,
       inFlight: 0,
     });
-    expect(sent).toHaveLength(5);
+    expect(sent).toHaveLength(size);
     await expect(rest[0]!.resume()).rejects.toMatchObject({ code: 'still-held' });
     expect((await client.fleet.list()).map(({ name }) => name)).toEqual(['deploy']);
 
     const resumed = await client.fleet.resume('deploy', { by: 'operator' });
-    expect(resumed).toMatchObject({ state: 'released', tasks: 7, resumed: 7, refused: [], stragglers: [] });
+    expect(resumed).toMatchObject({ state: 'released', tasks: all, resumed: all, refused: [], stragglers: [] });
     await Promise.all([...rest, ...later].map((task) => task.result()));
     expect(await until(byHand!, ({ holds }) => holds.length < 2)).toMatchObject({
       status: 'paused',
@@ -52,9 +56,9 @@ test.each(STORES)(
     for (const { id } of [...first, ...later]) expect(itemsOf(id)).toEqual([0, 1]);
 
     const report = await client.fleet.report('deploy');
-    expect(report).toMatchObject({ ok: true, reason: 'release 7', tasks: { held: 7, resumed: 7 } });
-    expect(report.checks.checkpointsValidated.checked).toBe(7);
-    expect(report.slowest).toHaveLength(5);
+    expect(report).toMatchObject({ ok: true, reason: 'release 7', tasks: { held: all, resumed: all } });
+    expect(report.checks.checkpointsValidated.checked).toBe(all);
+    expect(report.slowest).toHaveLength(Math.min(size, 10));
     expect(report.times.total).toBeGreaterThan(report.times.drain!);
     expect(await client.fleet.list()).toEqual([]);
     expect(await client.fleet.list({ released: 1 })).toMatchObject([{ name: 'deploy', state: 'released' }]);
@@ -65,7 +69,7 @@ test.each(STORES)(
     );
     expect(notices.filter(({ type }) => type !== 'refused')).toMatchObject([
       { type: 'fleet-paused', name: 'deploy', by: 'operator', reason: 'release 7' },
-      { type: 'fleet-resumed', name: 'deploy', tasks: 7, subject: notices[0]!.subject },
+      { type: 'fleet-resumed', name: 'deploy', tasks: all, subject: notices[0]!.subject },
     ]);
   },
 );
