@@ -1,4 +1,4 @@
 import { startDevServer } from '../src/dev-server';
 
-/** A dev server with Temporal's own settings, unless `pollRate` is given. */
-export const startStockServer = (pollRate = 20) => startDevServer({ pollRate });
+/** A dev server with Temporal's own settings. */
+export const startStockServer = () => startDevServer({ pollRate: 20 });

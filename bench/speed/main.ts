@@ -1,5 +1,5 @@
 // holdpoint beside plain Temporal on one server, in alternating rounds.
-// Usage: npm run bench -- [--rounds 3] [--steps 50] [--only sqlite,postgres,cheap,latency,heap,parked] [--poll-rate N]
+// Usage: npm run bench -- [--rounds 5] [--steps 50] [--only sqlite,postgres,cheap,latency,heap,parked] [--rest MS]
 import { execFile } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus } from 'node:os';
@@ -13,20 +13,17 @@ import { startHoldpoint, startPlain, witness } from './contestants';
 
 const TASKS = 20;
 const SAMPLES = 30;
+/** Rounds that are left out, while the compiler settles. */
+const WARM_UP = 2;
 const text = { type: 'string' } as const;
-const {
-  rounds,
-  steps,
-  only,
-  'poll-rate': pollRate,
-} = z
+const { rounds, steps, only, rest } = z
   .object({
-    rounds: z.coerce.number().int().positive().default(3),
+    rounds: z.coerce.number().int().positive().default(5),
     steps: z.coerce.number().int().positive().default(50),
     only: z.string().optional(),
-    'poll-rate': z.coerce.number().positive().optional(),
+    rest: z.coerce.number().nonnegative().default(500),
   })
-  .parse(parseArgs({ options: { rounds: text, steps: text, only: text, 'poll-rate': text } }).values);
+  .parse(parseArgs({ options: { rounds: text, steps: text, only: text, rest: text } }).values);
 const wanted = (part: string) => only?.split(',').includes(part) ?? true;
 
 function quantile(samples: number[], share: number): number {
@@ -60,17 +57,17 @@ async function timed(action: () => Promise<unknown>): Promise<number> {
   return performance.now() - began;
 }
 
-/** Takes turns, and changes who goes first. The first round warms both up and is left out. */
+/** Takes turns, and changes who goes first. */
 async function alternate(
   count: number,
   ours: () => Promise<number>,
   plain: () => Promise<number>,
 ): Promise<[number[], number[]]> {
   const samples: [number[], number[]] = [[], []];
-  for (let round = 0; round <= count; round++) {
+  for (let round = -WARM_UP; round < count; round++) {
     for (const side of round % 2 ? ([0, 1] as const) : ([1, 0] as const)) {
       const sample = await (side === 0 ? ours : plain)();
-      if (round > 0) samples[side].push(sample);
+      if (round >= 0) samples[side].push(sample);
     }
   }
   return samples;
@@ -80,7 +77,7 @@ async function main() {
   // On the checkout's disk: a temporary folder may be in memory, where a durable commit costs nothing.
   mkdirSync('.cache', { recursive: true });
   const folder = mkdtempSync(join('.cache', 'bench-'));
-  const [server, postgres] = await Promise.all([startStockServer(pollRate), startPostgres()]);
+  const [server, postgres] = await Promise.all([startStockServer(), startPostgres()]);
   const plain = await startPlain(server.address);
   const sqlite = await startHoldpoint(server.address, join(folder, 'store.db'));
   const onPostgres = await startHoldpoint(server.address, postgres.url);
@@ -113,15 +110,18 @@ async function main() {
 
   if (wanted('latency')) {
     const idle = await plain.start('idle');
-    const update = () => timed(() => idle.executeUpdate('ping'));
+    // The server rations its background work, so a sample taken straight after its own setup would wait behind that.
+    const update = () => sleep(rest).then(() => timed(() => idle.executeUpdate('ping')));
     const pause = async () => {
       const task = await sqlite.start({ tool: 'effect', steps: 0, park: true });
       while (!(await task.checkpoint()).wait) await sleep(10);
+      await sleep(rest);
       return timed(() => task.pause());
     };
     const approve = async () => {
       const task = await sqlite.start({ tool: 'gated', steps: 1 });
       const request = (await task.settled()).pending[0]?.approval?.request ?? '';
+      await sleep(rest);
       const started = new Promise<void>((resolve) => (witness.onGated = resolve));
       const [took] = await Promise.all([timed(() => started), task.approve(request, { by: 'reviewer' })]);
       return task.result().then(() => took);
