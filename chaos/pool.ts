@@ -4,6 +4,8 @@ import type { Trap } from './terms';
 import type { WorkerSettings } from './worker';
 
 const SIZE = 2;
+/** The SDK cuts off workflow code that seems to have run for 5 s, as it does after a freeze, and Node does not survive that. */
+const CUT_OFF = 'async hook stack has become corrupted';
 
 /** Worker processes, each replaced when it is killed. */
 export class Pool {
@@ -11,6 +13,7 @@ export class Pool {
   readonly crashes: string[] = [];
   private readonly workers: Promise<Spawned>[];
   private readonly expected = new Set<Spawned>();
+  private readonly frozen = new Set<Spawned>();
   private readonly spawned: Spawned[] = [];
 
   constructor(private readonly settings: WorkerSettings) {
@@ -24,7 +27,8 @@ export class Pool {
     ready.catch(() => undefined);
     void worker.exited.then(({ code, signal, stderr }) => {
       if (this.expected.has(worker)) return;
-      if (signal !== 'SIGKILL') this.crashes.push(`ended with ${signal ?? code}: ${stderr.slice(-2000)}`);
+      const cutOff = this.frozen.has(worker) && stderr.includes(CUT_OFF);
+      if (signal !== 'SIGKILL' && !cutOff) this.crashes.push(`ended with ${signal ?? code}: ${stderr.slice(-2000)}`);
       this.workers[slot] = this.spawn(slot);
     });
     return ready;
@@ -45,6 +49,7 @@ export class Pool {
       Number(new RegExp(`^${word} (\\d+)\\n`, 'm').exec(worker.stdout().slice(seen))?.[1]);
     let dead = false;
     void worker.exited.then(() => (dead = true));
+    if (trap.signal === 'SIGSTOP') this.frozen.add(worker);
     worker.stdin.write(`${JSON.stringify(trap)}\n`);
     while (!dead && Number.isNaN(heard('sprung'))) await sleep(20);
     onSprung();
@@ -53,7 +58,7 @@ export class Pool {
     else await sleep(freeze);
     // Again and again, since a starved worker may not have stopped yet.
     for (; !dead && Number.isNaN(heard('woke')); await sleep(50)) worker.signal('SIGCONT');
-    const injected = trap.signal === 'SIGKILL' || heard('woke') >= freeze / 2;
+    const injected = dead || heard('woke') >= freeze / 2;
     return (injected && heard('sprung')) || 0;
   }
 
