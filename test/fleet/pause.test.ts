@@ -3,7 +3,7 @@ import { defineAgent, NotApplied, type Notice } from 'holdpoint';
 import { createClient } from 'holdpoint/client';
 import { z } from 'zod';
 import { startDevServer } from '../../src/dev-server';
-import { eventually, heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
+import { eventually, heldFor, onEnd, rig, uniqueId, until } from '../support/rig';
 import { busyCrew, crew, startMany } from './crew';
 
 test.each([
