@@ -119,10 +119,14 @@ export function drawDown(turn: Turn, { reserved }: PendingStep, reported: Partia
   reserved.cost = left;
 }
 
-/** For a tool or a plan that outlived its abort: charges what it went on to report, beyond what was `counted`. */
-export function chargeLate({ late }: Attempt, counted: Partial<Spend>, { recordLate }: JobContext): void {
+/** For a tool or a plan that outlived its abort: charges what it went on to report, beyond what has been counted. */
+export function chargeLate(
+  { late, cost: early }: Attempt,
+  { recordLate }: JobContext,
+  declared: Partial<Spend> = {},
+): void {
   void late?.then(({ cost }) => {
-    const rest = beyond(cost, counted);
+    const rest = beyond(cost, early, declared);
     if (Object.keys(rest).length > 0) recordLate((turn, unbilled) => Promise.resolve(charge(turn, unbilled(rest))));
   });
 }

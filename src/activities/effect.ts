@@ -47,31 +47,44 @@ async function enter(turn: Turn, claimed: EffectRecord, report: Report): Promise
   return entry;
 }
 
-/** Returns whether the report contradicts a "no". */
-async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, report: Report): Promise<boolean> {
-  const { key, applied, open, evidence } = await enter(turn, claimed, report);
+function lateSuccess({ evidence }: EffectRecord, n: number) {
+  return evidence.find(({ claim }) => claim === n);
+}
+
+/** What claim `n` reported, less any money if it only heard again of a purchase that another call has reported. */
+function ownCost(entry: EffectRecord, n: number, cost: Partial<Spend>): Partial<Spend> {
+  const { micros, ...rest } = cost;
+  const echo = entry.applied?.source === 'call' && lateSuccess(entry, n)?.contradicts === false;
+  return echo && micros ? rest : cost;
+}
+
+async function enterEvidence(turn: Turn, name: string, claimed: EffectRecord, report: Report): Promise<EffectRecord> {
+  const entry = await enter(turn, claimed, report);
+  const { key, applied, open } = entry;
   const step = turn.head.status === 'running' || turn.head.status === 'draining' ? turn.step(name) : undefined;
   if (step && (applied ?? open.length > 0)) step.doubt = true;
-  if (report.applied === 'unknown') return false;
+  if (report.applied === 'unknown') return entry;
   const n = claimed.claims;
-  const contradicts = evidence.some((late) => late.claim === n && late.contradicts);
+  const contradicts = lateSuccess(entry, n)?.contradicts;
   const event = { type: 'evidence', step: name, key, claim: n, applied: report.applied } as const;
   turn.audit(contradicts ? { ...event, contradicts } : event);
   if (contradicts)
     turn.host.warn(`Claim ${n} on key ${key} succeeded after it was ruled out. Check the provider for a duplicate.`);
-  return contradicts;
+  return entry;
 }
 
-/** Records an outcome that the step has stopped waiting for. `billed` is the part of its `cost` that was charged before. */
+/** Records an outcome that the step has stopped waiting for. `billed` is the part of its cost that was charged before. */
 function asEvidence(
   { step, cost: declared }: Call<Effect>,
   claimed: EffectRecord,
   report: Report,
-  cost: Partial<Spend>,
+  reported: Partial<Spend>,
   billed: Partial<Spend> = {},
 ): Landing {
   return async (turn, unbilled) => {
-    const contradicts = await enterEvidence(turn, step.name, claimed, report);
+    const entry = await enterEvidence(turn, step.name, claimed, report);
+    const cost = ownCost(entry, claimed.claims, reported);
+    const contradicts = report.applied === true && lateSuccess(entry, claimed.claims)?.contradicts;
     // A "no" gives the reservation back, whether it was right or wrong.
     const reserved = contradicts || report.applied === false ? {} : declared;
     charge(turn, unbilled(beyond(contradicts ? { ...declared, ...cost } : cost, billed, reserved)));
@@ -149,8 +162,9 @@ function admitAttempt(turn: Turn, call: Call<Effect>, entry: EffectRecord): Job 
 
     return async (turn, unbilled) => {
       const step = (await land(turn, name)) && turn.step(name);
-      if (step) return record(turn, step, call, await enter(turn, entry, report), tried);
-      await asEvidence(call, entry, report, tried.cost)(turn, unbilled);
+      if (!step) return asEvidence(call, entry, report, tried.cost)(turn, unbilled);
+      const entered = await enter(turn, entry, report);
+      record(turn, step, call, entered, { ...tried, cost: ownCost(entered, n, tried.cost) });
     };
   };
 }

@@ -85,7 +85,7 @@ export function admitPlan(turn: Turn, agent: Agent): Job | undefined {
     const { host } = context;
     if (host.abandon.aborted) return cancelUnmade;
     const tried = await attempt(timeout, host.abandon, (hooks) => agent.plan(planContext(agent, facts, hooks)));
-    chargeLate(tried, tried.cost, context);
+    chargeLate(tried, context);
     let decided: Decided | undefined;
     let error = tried.returned ? undefined : tried.error;
     try {

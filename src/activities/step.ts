@@ -7,7 +7,7 @@ import { messageOf } from '../protocol/errors';
 import { exact } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
 import { attempt, parseCost, storable, type Attempt, type Hooks } from './attempt';
-import { affords, charge, chargeLate, refund } from './budgets';
+import { affords, charge, chargeLate, drawDown, refund } from './budgets';
 import { startChild } from './children';
 import { admitEffect } from './effect';
 import { cancelUnmade, land, ownFlight, takeOff } from './flights';
@@ -84,7 +84,7 @@ function admitTool(turn: Turn, call: Call<Tool>): Job | undefined {
     const tried = await attempt(code.timeout, abandon, (hooks) =>
       code.run(input, toolContext(admitted, context, hooks)),
     );
-    chargeLate(tried, { ...call.cost, ...tried.cost }, context);
+    chargeLate(tried, context, call.cost);
     const { result, problem } = tried.returned
       ? storable(tried.value)
       : { result: undefined, problem: messageOf(tried.error) };
@@ -92,7 +92,9 @@ function admitTool(turn: Turn, call: Call<Tool>): Job | undefined {
     return async (turn, unbilled) => {
       const step = (await land(turn, admitted.name)) && turn.step(admitted.name);
       if (!step) return charge(turn, unbilled(beyond(tried.cost, call.cost)));
-      refund(turn, step, tried.cost);
+      // A call that is still running may yet spend all that it declared.
+      if (tried.late) drawDown(turn, step, tried.cost);
+      refund(turn, step, tried.late ? {} : tried.cost);
       charge(turn, tried.cost);
       if (result !== undefined)
         return complete(turn, step, { outcome: 'done', result }, { cost: { ...call.cost, ...tried.cost } });

@@ -41,16 +41,24 @@ test.each(['tool', 'plan'])('a %s that outlives its timeout is still charged for
     name: 'slow',
     version: 1,
     input: z.null(),
-    tools: { read: tool({ input: z.null(), ...limits, run: (_, { spend }) => work('tool', spend) }) },
+    tools: {
+      read: tool({
+        input: z.null(),
+        ...limits,
+        cost: () => ({ tokens: 50 }),
+        run: (_, { spend }) => work('tool', spend),
+      }),
+    },
     planning: which === 'plan' ? limits : undefined,
     plan: ({ spend }) => work('plan', spend).then(() => ({ steps: [{ name: 'read', tool: 'read', input: null }] })),
   });
   const { client } = await rig({ agents: [agent] });
   const task = await client.start(agent, { id: uniqueId(), input: null });
   await heldFor(task, 'failure');
-  slow.open();
   const tokens = async () => (await client.list())[0]!.spend.tokens;
-  expect(await eventually(tokens, (counted) => counted > 5)).toBe(75);
+  expect(await tokens()).toBe(which === 'tool' ? 50 : 5);
+  slow.open();
+  expect(await eventually(tokens, (counted) => counted > 50)).toBe(75);
 });
 
 test.each([500, 200])('an effect that reports %i of its 500 cents and then throws counts 500', async (cents) => {
@@ -65,6 +73,23 @@ test.each([500, 200])('an effect that reports %i of its 500 cents and then throw
   await task.resolve((await heldFor(task, 'in-doubt')).request, paid);
   await task.result();
   expect(await centsOf(task)).toBe(500);
+});
+
+test('a purchase that a retry and its late first attempt both report counts once', async () => {
+  const slow = latch();
+  const { client, start, ledger } = await shopping({
+    ...BRIEF,
+    cost,
+    recover: { retryWithin: '1d' },
+    async run(_, { attempt, spend }) {
+      if (attempt === 1) await slow.pass();
+      spend({ cents: 700 });
+    },
+  });
+  await (await start()).result();
+  slow.open();
+  await eventually(ledger, ([entry]) => entry!.evidence.length > 0);
+  expect((await client.list())[0]!.spend.micros).toBe(7_000_000);
 });
 
 test('a fee stays when the effect applies nothing', async () => {
