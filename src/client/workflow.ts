@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ApplicationFailure, CancelledFailure, WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
 import type { WorkflowExecutionDescription, WorkflowHandle } from '@temporalio/client';
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
-import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import { STALE_RUN, STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
 import { shellWord } from '../protocol/text';
 import type { Store } from '../store/store';
 import { liveWorkers } from '../store/workers';
@@ -80,6 +80,7 @@ export class TaskWorkflow {
         );
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) throw this.unknown();
+        if (messageOf(error).includes(STALE_RUN) && tries < TRIES.alive) continue;
         if (!UNANSWERED.includes(grpcStatus(error) ?? 0)) throw await this.describe().then(() => error);
         if (tries < TRIES[await this.worker()]) {
           await sleep(Math.max(started + 1000 - Date.now(), 0));

@@ -7,7 +7,7 @@ import { promisify } from 'node:util';
 
 const workflowsPath = require.resolve('../workflows');
 
-/** Keeps a signal that cannot be decoded from wedging a task. List it in `workflowInterceptorModules` if you build your own bundle. */
+/** Keeps an undecodable signal or a racing query from wedging a task. List it in `workflowInterceptorModules` if you build your own bundle. */
 export const workflowInterceptorModule: string = require.resolve('../workflows/interceptors');
 
 // In a process of its own, since the bundler does not load under jest and would stay in a worker's memory.

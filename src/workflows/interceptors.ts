@@ -1,6 +1,13 @@
-import { defaultPayloadConverter, workflowInfo, type Payload, type WorkflowInterceptors } from '@temporalio/workflow';
+import {
+  defaultPayloadConverter,
+  workflowInfo,
+  type Payload,
+  type WorkflowInterceptors,
+  type WorkflowInternalsInterceptor,
+} from '@temporalio/workflow';
 import { FLEET_WORKFLOW, NOTICE_WORKFLOW, TASK_WORKFLOW } from '../protocol/names';
 import { UNDECODABLE } from './payloads';
+import { refuseSplitTasks } from './split-tasks';
 
 function decodes(payload: Payload): boolean {
   try {
@@ -12,22 +19,22 @@ function decodes(payload: Payload): boolean {
 }
 
 /** The SDK decodes a signal before any handler sees it, and one that it cannot decode would fail every workflow task from then on. */
-export function interceptors(): WorkflowInterceptors {
-  if (![TASK_WORKFLOW, FLEET_WORKFLOW, NOTICE_WORKFLOW].includes(workflowInfo().workflowType)) return {};
+function markUndecodableSignals(): WorkflowInternalsInterceptor {
   // A workflow that was started in another encoding has a converter of its own, which this cannot speak for.
   let plainJson = true;
   return {
-    internals: [
-      {
-        activate(input, next) {
-          for (const { initializeWorkflow, signalWorkflow } of input.activation.jobs ?? []) {
-            if (initializeWorkflow) plainJson = (initializeWorkflow.arguments ?? []).every(decodes);
-            if (!plainJson || !signalWorkflow?.input || signalWorkflow.input.every(decodes)) continue;
-            signalWorkflow.input = [defaultPayloadConverter.toPayload(UNDECODABLE)];
-          }
-          next(input);
-        },
-      },
-    ],
+    activate(input, next) {
+      for (const { initializeWorkflow, signalWorkflow } of input.activation.jobs ?? []) {
+        if (initializeWorkflow) plainJson = (initializeWorkflow.arguments ?? []).every(decodes);
+        if (!plainJson || !signalWorkflow?.input || signalWorkflow.input.every(decodes)) continue;
+        signalWorkflow.input = [defaultPayloadConverter.toPayload(UNDECODABLE)];
+      }
+      next(input);
+    },
   };
+}
+
+export function interceptors(): WorkflowInterceptors {
+  if (![TASK_WORKFLOW, FLEET_WORKFLOW, NOTICE_WORKFLOW].includes(workflowInfo().workflowType)) return {};
+  return { internals: [refuseSplitTasks(), markUndecodableSignals()] };
 }

@@ -1,0 +1,36 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Worker } from '@temporalio/worker';
+import { workflowBundle } from '../../src/worker/bundle';
+import { spawnEntry } from '../support/processes';
+import { heldFor, latch, rig, uniqueId } from '../support/rig';
+import { readerAgent } from './replay/agent';
+
+// Whatever is sent to the dead worker reaches the new one 2 s later. So the gaps below set the order in which it gets the
+// queries and the workflow task, which no event shows. On a machine too slow to keep that order, the test still passes.
+test.each([1, 2])('a history replays when a signal follows queries that ran ahead of it: %i', async (queries) => {
+  const { client, temporal, env, startWorker } = await rig();
+  const reading = latch();
+  const agent = readerAgent(() => reading.pass().then(() => 'read'));
+  const doomed = spawnEntry('test/core/replay/doomed-worker.ts', [], { env });
+  const task = await client.start(agent, { id: uniqueId(), input: null });
+  await doomed.waitForLine('reading');
+  await doomed.stop('SIGKILL');
+  await startWorker([agent]);
+  const handle = temporal.workflow.getHandle(task.id);
+  const activityId = (await handle.describe()).raw.pendingActivities![0]!.activityId!;
+
+  const first = task
+    .checkpoint()
+    .then(() => handle.signal('pause'))
+    .then(reading.open);
+  await sleep(1000);
+  const second = queries > 1 ? task.settled() : undefined;
+  await sleep(500);
+  await temporal.activity.fail({ workflowId: task.id, activityId }, new Error('Lost.'));
+  await Promise.all([first, second]);
+
+  await heldFor(task, 'operator');
+  await task.resume();
+  expect(await task.result()).toBe('read');
+  await Worker.runReplayHistory({ workflowBundle: await workflowBundle() }, await handle.fetchHistory(), task.id);
+});
