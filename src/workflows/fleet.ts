@@ -14,6 +14,7 @@ import type { Blocked, FleetActivities, FleetRef, FleetSummary, Sweep } from '..
 import { isObject } from '../protocol/json';
 import { WAKE_SIGNAL } from '../protocol/names';
 import { fleetDetails } from './fleet-details';
+import { historyIsLong, notingLength } from './history-length';
 import { asText } from './payloads';
 
 const activities = proxyActivities<FleetActivities>({
@@ -115,12 +116,12 @@ export async function fleetHold(start?: unknown, carry?: unknown): Promise<Fleet
   show();
   for (;;) {
     signalled = false;
-    const next = await proceed();
+    const next = await notingLength(proceed());
     show();
     if (next === 'end' && !signalled && state.summary) return state.summary;
     if (next === 'signal') await condition(() => signalled);
     else if (next !== 'end' && next > 0) await condition(() => signalled, next);
-    if (workflowInfo().continueAsNewSuggested)
+    if (historyIsLong())
       return makeContinueAsNewFunc<typeof fleetHold>({ memo: workflowInfo().memo })(
         hold ? { existing: hold } : start,
         state,

@@ -6,11 +6,11 @@ import {
   log,
   proxyActivities,
   setHandler,
-  workflowInfo,
 } from '@temporalio/workflow';
 import { isObject } from '../protocol/json';
 import { NOTICE_SIGNAL } from '../protocol/names';
 import { NOTIFIER_TIMEOUT, type Delivery, type Notice, type NoticeActivities } from '../protocol/notice';
+import { historyIsLong, notingLength } from './history-length';
 
 const BACKOFF = { first: 1000, busy: 10_000, longest: 5 * 60_000 };
 const GIVE_UP_AFTER = 3 * 24 * 3_600_000;
@@ -34,8 +34,6 @@ interface Carry {
   inbox: Notice[];
   lanes: Lane[];
 }
-
-const historyIsLong = () => workflowInfo().continueAsNewSuggested;
 
 /** All that a log line may say: an error's text, and a notice's, can be a user's. */
 function idsOf({ notifier }: Lane, notice: Notice) {
@@ -72,7 +70,7 @@ async function drain(lane: Lane): Promise<void> {
   for (let notice = lane.notices[0]; notice; notice = lane.notices[0]) {
     const wait = (lane.retry?.at ?? 0) - Date.now();
     if (wait > 0 && (await condition(historyIsLong, wait))) return;
-    const delivery = await holdpointNotify(lane.notifier, notice).catch((error: unknown): Delivery => {
+    const delivery = await notingLength(holdpointNotify(lane.notifier, notice)).catch((error: unknown): Delivery => {
       if (isCancellation(error)) throw error;
       return { outcome: 'failed', error: 'The worker did not report back.' };
     });
@@ -98,7 +96,7 @@ export async function holdpointNotice({ inbox, lanes }: Carry = { inbox: [], lan
   const isReady = (lane: Lane) => lane.notices.length > 0 && !busy.has(lane);
 
   do {
-    const notifiers = inbox.length > 0 ? await holdpointNotifiers() : undefined;
+    const notifiers = inbox.length > 0 ? await notingLength(holdpointNotifiers()) : undefined;
     const notices = notifiers ? inbox.splice(0) : [];
     for (const notifier of notifiers ?? []) {
       const lane = lanes.find((lane) => lane.notifier === notifier) ?? { notifier, notices: [] };

@@ -19,6 +19,7 @@ import { CHECKPOINT_QUERY, COMMANDS, VERDICT_QUERY, WAKE_SIGNAL } from '../proto
 import { schedule } from './calls';
 import { CHECKPOINT_DESCRIPTION, SIGNAL_DESCRIPTIONS, VERDICT_DESCRIPTION, WAKE_DESCRIPTION } from './descriptions';
 import { display } from './display';
+import { historyIsLong, notingLength } from './history-length';
 import { advance, carryOf, initial, type Action, type Carry, type Event, type State, type Timer } from './machine';
 import { asText } from './payloads';
 import { checkpointOf, standingOf } from './queries';
@@ -56,7 +57,7 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
   function perform(action: Action): void {
     if (action.type === 'call') {
       const { dispatch } = action.call;
-      void begin(dispatch, () => schedule(action, state.settings))
+      void begin(dispatch, () => notingLength(schedule(action, state.settings)))
         .catch(() => undefined)
         .then((reply) => happen({ type: 'reply', dispatch, reply }));
     } else if (action.type === 'abort') {
@@ -80,7 +81,8 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
     const [after, actions] = advance(before, {
       ...happening,
       now: Date.now(),
-      historyIsLong: workflowInfo().continueAsNewSuggested,
+      // An unknown signal leads to no call, and a flood of them must still end the run.
+      historyIsLong: historyIsLong() || (happening.type === 'unknown-signal' && workflowInfo().continueAsNewSuggested),
     });
     state = after;
     display(before, after);
