@@ -1,8 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApplicationFailure, CancelledFailure, WorkflowFailedError, WorkflowNotFoundError } from '@temporalio/client';
+import {
+  ApplicationFailure,
+  CancelledFailure,
+  QueryNotRegisteredError,
+  WorkflowFailedError,
+  WorkflowNotFoundError,
+} from '@temporalio/client';
 import type { WorkflowExecutionDescription, WorkflowHandle } from '@temporalio/client';
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
-import { STALE_RUN, STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
 import { shellWord } from '../protocol/text';
 import type { Store } from '../store/store';
 import { liveWorkers } from '../store/workers';
@@ -72,7 +78,7 @@ export class TaskWorkflow {
   /** Runs a query, or says within seconds that there is no worker to answer it. `meanwhile` says what is then true. */
   async query<T>(name: string, args: unknown[], meanwhile = ''): Promise<T> {
     const client = await this.link.temporal();
-    for (let tries = 1; ; tries++) {
+    for (let tries = 1, failures = 0; ; tries++) {
       const started = Date.now();
       try {
         return await client.withDeadline(started + QUERY_TIMEOUT, () =>
@@ -80,7 +86,8 @@ export class TaskWorkflow {
         );
       } catch (error) {
         if (error instanceof WorkflowNotFoundError) throw this.unknown();
-        if (messageOf(error).includes(STALE_RUN) && tries < TRIES.alive) continue;
+        // This is any query that a worker fails, as it does when it drops a stale copy of the run.
+        if (error instanceof QueryNotRegisteredError && ++failures < 3) continue;
         if (!UNANSWERED.includes(grpcStatus(error) ?? 0)) throw await this.describe().then(() => error);
         if (tries < TRIES[await this.worker()]) {
           await sleep(Math.max(started + 1000 - Date.now(), 0));

@@ -13,9 +13,6 @@ export const NOTICE_SIGNAL = 'notice';
 export const CHECKPOINT_QUERY = 'checkpoint';
 export const VERDICT_QUERY = 'verdict';
 
-/** How a worker's stale copy of a run fails. The next try has a fresh one, so a client asks again. */
-export const STALE_RUN = 'A query ran ahead of the workflow task. The worker replays the history: nothing is lost.';
-
 /** The memo in which a task's workflow names its store, for clients to read when no worker runs. */
 export const STORE_MEMO = 'holdpointStore';
 

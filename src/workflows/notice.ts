@@ -27,7 +27,8 @@ const { holdpointNotify } = proxyActivities<NoticeActivities>({
 interface Lane {
   notifier: string;
   notices: Notice[];
-  retry?: { tries: number; at: number; failingSince?: number };
+  /** `waited` adds up the waits since the first failure, so that no command depends on the clock. */
+  retry?: { tries: number; at: number; waited?: number };
 }
 
 interface Carry {
@@ -51,25 +52,24 @@ function enqueue(lane: Lane, notice: Notice): void {
 function retryOf(lane: Lane, notice: Notice, delivery: Delivery): Lane['retry'] {
   if (delivery.outcome === 'delivered') return undefined;
   const now = Date.now();
-  const { tries = 0, failingSince } = lane.retry ?? {};
+  const { tries = 0, waited } = lane.retry ?? {};
   // Spread out, or every notice that one outage stopped would come back at the same moment.
   const backoff = (longest: number) =>
     Math.round(Math.min(BACKOFF.first * 2 ** tries, longest) * (1 - Math.random() / 2));
-  if (delivery.outcome === 'busy') return { tries: tries + 1, at: now + backoff(BACKOFF.busy), failingSince };
-  if (delivery.outcome !== 'failed' || now - (failingSince ?? now) >= GIVE_UP_AFTER) {
+  if (delivery.outcome === 'busy') return { tries: tries + 1, at: now + backoff(BACKOFF.busy), waited };
+  if (delivery.outcome !== 'failed' || (waited ?? 0) >= GIVE_UP_AFTER) {
     log.error("A notice was given up. The notifier's error is in this workflow's history.", idsOf(lane, notice));
     return undefined;
   }
-  if (failingSince === undefined)
+  if (waited === undefined)
     log.warn("A notice will be tried again. The notifier's error is in this workflow's history.", idsOf(lane, notice));
   const wait = Math.max(backoff(BACKOFF.longest), delivery.retryAfter ?? 0);
-  return { tries: tries + 1, at: now + wait, failingSince: failingSince ?? now };
+  return { tries: tries + 1, at: now + wait, waited: (waited ?? 0) + wait };
 }
 
 async function drain(lane: Lane): Promise<void> {
   for (let notice = lane.notices[0]; notice; notice = lane.notices[0]) {
-    const wait = (lane.retry?.at ?? 0) - Date.now();
-    if (wait > 0 && (await condition(historyIsLong, wait))) return;
+    if (lane.retry && (await condition(historyIsLong, Math.max(lane.retry.at - Date.now(), 1)))) return;
     const delivery = await notingLength(holdpointNotify(lane.notifier, notice)).catch((error: unknown): Delivery => {
       if (isCancellation(error)) throw error;
       return { outcome: 'failed', error: 'The worker did not report back.' };

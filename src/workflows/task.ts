@@ -81,8 +81,7 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
     const [after, actions] = advance(before, {
       ...happening,
       now: Date.now(),
-      // An unknown signal leads to no call, and a flood of them must still end the run.
-      historyIsLong: historyIsLong() || (happening.type === 'unknown-signal' && workflowInfo().continueAsNewSuggested),
+      historyIsLong: historyIsLong(),
     });
     state = after;
     display(before, after);

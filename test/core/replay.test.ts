@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from '@temporalio/worker';
 import { workflowBundle } from '../../src/worker/bundle';
 import { spawnEntry } from '../support/processes';
-import { heldFor, latch, rig, uniqueId } from '../support/rig';
+import { heldFor, latch, rig, uniqueId, until } from '../support/rig';
 import { readerAgent } from './replay/agent';
 
 // Whatever is sent to the dead worker reaches the new one 2 s later. So the gaps below set the order in which it gets the
@@ -33,4 +33,29 @@ test.each([1, 2])('a history replays when a signal follows queries that ran ahea
   await task.resume();
   expect(await task.result()).toBe('read');
   await Worker.runReplayHistory({ workflowBundle: await workflowBundle() }, await handle.fetchHistory(), task.id);
+});
+
+test('a query that makes a worker replay a whole history costs no failed workflow task', async () => {
+  const reading = latch();
+  const agent = readerAgent(() => reading.pass().then(() => 'read'));
+  const { client, temporal, worker, startWorker } = await rig({ agents: [agent] });
+  const task = await client.start(agent, { id: uniqueId(), input: null });
+  const handle = temporal.workflow.getHandle(task.id);
+  await reading.reached;
+  await handle.signal('pause');
+  await until(task, ({ verdicts }) => verdicts?.length);
+  reading.open();
+  await task.settled();
+  // A sealed task's last workflow task was for a step's reply. This makes it one with a local activity.
+  await task.pause();
+  await worker!.shutdown();
+  await startWorker([agent]);
+
+  expect(await handle.query('checkpoint')).toMatchObject({ status: 'paused' });
+  await task.resume();
+  expect(await task.result()).toBe('read');
+  const { events } = await handle.fetchHistory();
+  expect(
+    events!.filter((event) => event.workflowTaskFailedEventAttributes?.failure?.message?.includes('ran ahead')),
+  ).toEqual([]);
 });
