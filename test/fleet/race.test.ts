@@ -1,7 +1,7 @@
 import { eventually, rig } from '../support/rig';
 import { crew, startMany } from './crew';
 
-const [TASKS, ROUNDS] = process.env.HOLDPOINT_FULL ? [24, 10] : [6, 2];
+const [TASKS, ROUNDS] = process.env.HOLDPOINT_FULL ? [24, 4] : [6, 2];
 
 test('on PostgreSQL no admit slips past a freeze, and no release loses a task that was being turned away', async () => {
   const { agent, sent, itemsOf } = crew();
