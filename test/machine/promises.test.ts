@@ -176,7 +176,7 @@ test.each(['ask', 'lookup', 'retry'] as const)(
         // A tool that was never let go would keep its timeout's timer.
         for (const zombie of world.at('in a tool')) await world.proceed(zombie, 'refused');
       }),
-      { seed: 20261225, numRuns: process.env.HOLDPOINT_FULL ? 300 : 100 },
+      { seed: 20261225, numRuns: process.env.HOLDPOINT_FULL ? 700 : 100 },
     );
     // The search is only worth something if it gets into the hard corners.
     const corners = [
