@@ -11,14 +11,15 @@ const layers = {
   present: ['protocol'],
   agent: ['protocol', 'present'],
   store: ['protocol', 'present'],
+  tracing: [],
   engine: ['protocol', 'present', 'agent', 'store'],
-  activities: ['protocol', 'present', 'agent', 'store', 'engine'],
+  activities: ['protocol', 'present', 'agent', 'store', 'engine', 'tracing'],
   workflows: ['protocol', 'present'],
-  client: ['protocol', 'present', 'agent', 'store', 'engine'],
+  client: ['protocol', 'present', 'agent', 'store', 'engine', 'tracing'],
   worker: ['protocol', 'present', 'agent', 'store', 'engine', 'activities', 'workflows', 'client'],
   // Each framework is an optional peer, so no wrapper may load another's.
-  wrap: ['protocol', 'present', 'agent'],
-  ai: ['protocol', 'present', 'agent', 'wrap'],
+  wrap: ['protocol', 'present', 'agent', 'tracing'],
+  ai: ['protocol', 'present', 'agent', 'tracing', 'wrap'],
 };
 
 const layerOf = (path) => relative(src, path).split(sep)[0];

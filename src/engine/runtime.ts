@@ -11,6 +11,7 @@ import type { Log } from '../store/log';
 import type { CallerAttempt, TaskRecord, WorkerRecord } from '../store/records';
 import type { Store } from '../store/store';
 import type { Clock } from './clock';
+import type { Tracing } from './tracing';
 
 const CACHED_LOG_BYTES = 128 * 1024 * 1024;
 const TROUBLES = 50;
@@ -38,6 +39,7 @@ export interface RuntimeOptions {
   onBrokenPromise?: (error: Error) => void;
   /** Hears of what each transaction added to a task's trail, once it has committed. */
   observe?: (task: TaskRecord, entries: AuditEntry[], before: { status: Status; meter: Spend }) => void;
+  tracing?: Tracing;
 }
 
 /** What all the activities of one worker share. */

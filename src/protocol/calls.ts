@@ -31,7 +31,8 @@ export interface Fence {
 }
 
 export type Request =
-  | { kind: 'open'; start: string; continues?: string }
+  /** `trace` is the span of the client that started the task. */
+  | { kind: 'open'; start: string; continues?: string; trace?: unknown }
   /** `more` are the messages that follow a message. A worker may take them in the same transaction, or leave them. */
   | { kind: 'command'; signal: Signal; more?: Signal[] }
   | { kind: 'sync' }

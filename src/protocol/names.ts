@@ -19,6 +19,9 @@ export const STORE_MEMO = 'holdpointStore';
 /** The memo with the digest of a task's agent and input, by which a repeated start is told from a conflicting one. */
 export const START_MEMO = 'holdpointStart';
 
+/** The memo in which a client with tracing names the span that started the task. */
+export const TRACE_MEMO = 'holdpointTrace';
+
 export const SEARCH_ATTRIBUTES = {
   agent: { name: 'HoldpointAgent', type: 'KEYWORD' },
   status: { name: 'HoldpointStatus', type: 'KEYWORD' },

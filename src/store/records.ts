@@ -123,6 +123,8 @@ export interface TaskRecord extends Span, Tab {
   /** Resumes that wait for the drain to end. */
   deferred?: { key: string; id: string; epoch?: number }[];
   outbox: (OutboxMessage & { n: string })[];
+  /** The agent's span, if a worker with tracing has served the task. */
+  trace?: Json;
   /** When its checkpoints, log and trail were pruned. */
   pruned?: number;
 }

@@ -87,14 +87,17 @@ export function transact<T>(
 
   /** With a `problem`, an earlier try could not seal, and this one does not. */
   async function commit(problem?: string): Promise<Committed<T>> {
-    const { tx, value, before } = await runtime.store.write({ ...locks, readAhead }, async (db) => {
+    const { tx, value, before, traced } = await runtime.store.write({ ...locks, readAhead }, async (db) => {
       const tx = (latest = await load(execution, call, db, options, problem === undefined));
       const before = { status: tx.head.status, meter: { ...tx.task.meter } };
-      return { tx, before, value: await runPhases(tx, change) };
+      const starter = tx.surroundings.ancestors[0]?.trace ?? (call.kind === 'open' ? call.trace : undefined);
+      const traced = runtime.tracing?.transaction(tx.task, starter);
+      return { tx, before, traced, value: await runPhases(tx, change) };
     });
     const { task } = tx;
     cacheLog(tx);
     runtime.observe?.(task, tx.entries, before);
+    traced?.({ entries: tx.entries, inventory: tx.log.inventory, now: tx.now });
     return {
       value,
       task,

@@ -141,11 +141,9 @@ export async function work(execution: Execution, call: ActivityCall<'step' | 'pl
   while (latest.value) {
     const { value: ticket, elapsed } = latest;
     const activity = { execution, call, key: ticket.job === 0 ? key : undefined };
-    const { report, late } = await run(ticket, {
-      execution,
-      elapsed,
-      saveProgress: (progress) => saveProgress(activity, ticket, progress),
-    });
+    const begin = () =>
+      run(ticket, { execution, elapsed, saveProgress: (progress) => saveProgress(activity, ticket, progress) });
+    const { report, late } = await (execution.runtime.tracing?.call(latest.task, ticket, begin) ?? begin());
     const next = ticket.job + 1;
     latest = await saveReport(
       activity,

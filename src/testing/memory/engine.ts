@@ -1,5 +1,6 @@
 import type { Client } from '@temporalio/client';
 import { post, postNotice, wake } from '../../activities/post';
+import { openTelemetry } from '../../activities/tracing';
 import type { Clock } from '../../engine/clock';
 import { openGate } from '../../engine/gate/fleet-holds';
 import { sweepFleet, type Sweeper } from '../../engine/gate/sweep';
@@ -13,7 +14,7 @@ import type { Activity } from './activity';
 
 // The one place where the in-memory runner and the simulator import the engine.
 
-export { createRuntime, type Clock, type Runtime };
+export { createRuntime, openTelemetry, type Clock, type Runtime };
 
 /** One execution of an activity on a worker. */
 export interface Execution extends Pick<TaskExecution, 'runtime' | 'id' | 'interrupt' | 'abandon' | 'warn'> {

@@ -11,7 +11,7 @@ import { openSqlite } from '../../store/sqlite';
 import { storeOn, type Store } from '../../store/store';
 import type { Activity, Server } from './activity';
 import { VirtualClock } from './clock';
-import { createRuntime, type Clock, type Runtime } from './engine';
+import { createRuntime, openTelemetry, type Clock, type Runtime } from './engine';
 import type { FleetWorkflow } from './fleet-workflow';
 import type { TaskWorkflow } from './task-workflow';
 
@@ -152,6 +152,7 @@ export abstract class Runner<Workflow extends TaskWorkflow = TaskWorkflow> imple
       notifiers,
       heartbeat: HEARTBEAT,
       private: codecs.length > 0,
+      tracing: openTelemetry(codecs.length > 0),
       onBrokenPromise: (error: Error) => this.fail(error),
     };
     const runtime = createRuntime({ id: this.newId('worker'), store: this.store, clock, agents, ...settings });

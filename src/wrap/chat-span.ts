@@ -1,0 +1,59 @@
+import { SpanKind } from '@opentelemetry/api';
+import { addContent, markThrown, startSpan, within } from '../tracing/spans';
+import type { Usage } from './prices';
+
+/** The GenAI conventions' names for providers, where those are not the SDKs'. */
+const PROVIDERS = new Map([
+  ['amazon-bedrock', 'aws.bedrock'],
+  ['azure', 'azure.ai.openai'],
+  ['google', 'gcp.gemini'],
+  ['mistral', 'mistral_ai'],
+  ['vertex', 'gcp.vertex_ai'],
+  ['xai', 'x_ai'],
+]);
+
+/** What a span tells of a reply. */
+export interface Spanned {
+  usage: Usage | null;
+  finish?: string;
+  /** As `provider/model`, if the request could not give it. */
+  model?: string;
+}
+
+function split(name: string): { provider?: string; model: string } {
+  const [, provider, model = name] = /^(?:gateway\/)?([^./]+)[^/]*\/(.+)$/.exec(name) ?? [];
+  return { provider: PROVIDERS.get(provider ?? '') ?? provider, model };
+}
+
+/** Makes one model call in a span. `name` is `provider/model`, and `content` gives the attributes that quote the call. */
+export async function inChatSpan<Reply extends Spanned>(
+  name: string | undefined,
+  call: () => Promise<Reply>,
+  content: (reply: Reply) => Record<string, unknown> = () => ({}),
+): Promise<Reply> {
+  const span = startSpan('chat', { kind: SpanKind.CLIENT, attributes: { 'gen_ai.operation.name': 'chat' } });
+  try {
+    const reply = await within(span, call);
+    name ??= reply.model;
+    span.setAttributes({
+      'gen_ai.usage.input_tokens': reply.usage?.input,
+      'gen_ai.usage.output_tokens': reply.usage?.output,
+      'gen_ai.usage.cache_read.input_tokens': reply.usage?.cacheRead,
+      'gen_ai.usage.cache_creation.input_tokens': reply.usage?.cacheWrite,
+      'gen_ai.response.finish_reasons': reply.finish === undefined ? undefined : [reply.finish],
+    });
+    addContent(span, () => content(reply));
+    return reply;
+  } catch (error) {
+    markThrown(span, error);
+    throw error;
+  } finally {
+    if (name !== undefined) {
+      const { provider, model } = split(name);
+      span
+        .updateName(`chat ${model}`)
+        .setAttributes({ 'gen_ai.provider.name': provider, 'gen_ai.request.model': model });
+    }
+    span.end();
+  }
+}
