@@ -7,6 +7,7 @@ import type { Json } from '../protocol/json';
 import { hourlyWrites } from '../wrap/replies';
 import { distinctIds } from './calls';
 import { failureOf } from '../wrap/failures';
+import { conventional, inChatSpan } from '../wrap/chat-span';
 import { metered } from '../wrap/meter';
 import { usageFrom, type Tariff, type Usage } from '../wrap/prices';
 
@@ -99,10 +100,13 @@ async function generate(
 export async function callModel(model: Model, meter: Meter, call: number, question: Question): Promise<Reply> {
   const { task, signal } = meter;
   const priced = { name: nameOf(model.model), tariff: model.tariff };
-  return metered(priced, meter, 'the loop', async () => {
-    const recorded = await interceptModelCall({ task, call }, () => generate(model, call, question, signal));
-    return recorded as unknown as Reply;
+  const ask = async () =>
+    (await interceptModelCall({ task, call }, () => generate(model, call, question, signal))) as unknown as Reply;
+  const content = ({ parts, finish }: Reply) => ({
+    'gen_ai.input.messages': question.messages.map(conventional),
+    'gen_ai.output.messages': [{ ...conventional({ role: 'assistant', content: parts }), finish_reason: finish }],
   });
+  return metered(priced, meter, 'the loop', () => inChatSpan(priced.name, ask, content));
 }
 
 export function textOf({ parts }: Reply): string {

@@ -13,6 +13,7 @@ import { Link, type ClientOptions } from './link';
 import { queuedCommands, type ReadsQueue } from './queued';
 import { recordsClient, type RecordsClient } from './records';
 import { restore, start, type StartOptions } from './start';
+import { inStartSpan, inTaskTrace } from './tracing';
 import { TaskWorkflow } from './workflow';
 
 export interface TaskFilter {
@@ -126,13 +127,16 @@ async function health(link: Link): ReturnType<HoldpointClient['health']> {
 export function clientOn(link: Link): HoldpointClient & ReadsQueue {
   return {
     async start(agent: Agent | string, options: StartOptions) {
-      const { checked, fingerprint } = await start(new TaskWorkflow(link, options.id), agent, options);
-      return { ...taskHandle(link, options.id, fingerprint), checked };
+      const { id } = options;
+      const { checked, fingerprint } = await inStartSpan(typeof agent === 'string' ? agent : agent.name, id, (memo) =>
+        start(new TaskWorkflow(link, id), agent, options, memo),
+      );
+      return { ...inTaskTrace(link, taskHandle(link, id, fingerprint)), checked };
     },
-    task: (id) => taskHandle(link, id),
+    task: (id) => inTaskTrace(link, taskHandle(link, id)),
     async restore(id, options = {}) {
       await restore(new TaskWorkflow(link, id), options);
-      return taskHandle(link, id);
+      return inTaskTrace(link, taskHandle(link, id));
     },
     list: (filter) => list(link, filter),
     health: () => health(link),

@@ -1,6 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WorkflowExecutionAlreadyStartedError, type WorkflowExecutionDescription } from '@temporalio/client';
+import {
+  WorkflowExecutionAlreadyStartedError,
+  type WorkflowExecutionDescription,
+  type WorkflowOptions,
+} from '@temporalio/client';
 import type { Agent } from '../agent/agent';
 import type { Budget } from '../protocol/budget';
 import type { Standing } from '../protocol/calls';
@@ -47,7 +51,7 @@ async function launch(
   { link, id }: TaskWorkflow,
   argument: { agent: string; [field: string]: unknown },
   again: boolean,
-  taskQueue = link.taskQueue,
+  { taskQueue = link.taskQueue, memo }: Pick<Partial<WorkflowOptions>, 'taskQueue' | 'memo'>,
 ): Promise<boolean> {
   try {
     const workflowIdReusePolicy = again ? 'ALLOW_DUPLICATE' : 'REJECT_DUPLICATE';
@@ -58,6 +62,7 @@ async function launch(
           taskQueue,
           args: [argument],
           workflowIdReusePolicy,
+          memo,
           ...staticMetadata(argument.agent),
         }),
       );
@@ -157,6 +162,7 @@ export async function start(
   workflow: TaskWorkflow,
   agent: Agent | string,
   { input, by, tags, budget }: StartOptions,
+  memo?: WorkflowOptions['memo'],
 ): Promise<{ checked: boolean; fingerprint: string }> {
   const name = typeof agent === 'string' ? agent : agent.name;
   let argument;
@@ -174,7 +180,7 @@ export async function start(
     );
   const workerKnown = await checkWithStore(workflow, agent, fingerprint);
 
-  for (let again = false; !(await launch(workflow, argument, again));) {
+  for (let again = false; !(await launch(workflow, argument, again, { memo }));) {
     const existing = await workflow.find();
     // A start that a worker refused never became a task, and leaves its id free.
     again =
@@ -234,7 +240,9 @@ export async function restore(
     checkpoint: typeof checkpoint === 'string' ? checkpoint : JSON.stringify(checkpoint),
   };
   await withAttachment(workflow, deposit, async () => {
-    if (!(await launch(workflow, { agent: head.agent.name, by, existing: { deposit: deposit.id } }, true, taskQueue)))
+    if (
+      !(await launch(workflow, { agent: head.agent.name, by, existing: { deposit: deposit.id } }, true, { taskQueue }))
+    )
       throw open();
     const meanwhile = 'The restore is queued.';
     await watch(workflow, { deadline, meanwhile }, ({ status }) => status).catch(

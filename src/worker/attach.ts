@@ -8,6 +8,7 @@ import { metricsObserver } from '../activities/metrics';
 import { noticeActivities } from '../activities/notice';
 import { createRuntime } from '../engine/runtime';
 import { taskActivities } from '../activities/task';
+import { openTelemetry } from '../activities/tracing';
 import type { ActivityGuard } from '../agent/activity';
 import { agentsByName, type Agent } from '../agent/agent';
 import { aFunction } from '../agent/options';
@@ -122,6 +123,7 @@ export async function withHoldpoint<Activities extends object = object>(
     private: codecs.length > 0,
     onBrokenPromise: process.env.HOLDPOINT_ASSERT ? crash : undefined,
     observe: metricsObserver(Runtime.instance().metricMeter),
+    tracing: openTelemetry(codecs.length > 0),
   });
   const withdraw = await announce(runtime, options.taskQueue, guards.names.length > 0).catch(async (error: unknown) => {
     await store.close();

@@ -1,5 +1,6 @@
-import { ActivityCancellationType, scheduleActivity, scheduleLocalActivity } from '@temporalio/workflow';
+import { ActivityCancellationType, scheduleActivity, scheduleLocalActivity, workflowInfo } from '@temporalio/workflow';
 import type { ActivityCall, Reply, Settings, TaskActivities } from '../protocol/calls';
+import { TRACE_MEMO } from '../protocol/names';
 import type { Action } from './machine';
 
 const ACTIVITIES: Record<ActivityCall['kind'], keyof TaskActivities> = {
@@ -22,6 +23,7 @@ export function schedule(
   { call, local, retry }: Extract<Action, { type: 'call' }>,
   settings?: Settings,
 ): Promise<Reply> {
+  if (call.kind === 'open') call = { ...call, trace: workflowInfo().memo?.[TRACE_MEMO] };
   const options = { retry: { maximumAttempts: 1 }, summary: summaryOf(call) };
   if (local) return scheduleLocalActivity(ACTIVITIES[call.kind], [call], { ...options, startToCloseTimeout: '5s' });
   return scheduleActivity(ACTIVITIES[call.kind], [call], {

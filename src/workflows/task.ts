@@ -36,6 +36,9 @@ import {
 import { asText } from './payloads';
 import { checkpointOf, standingOf } from './queries';
 
+/** The workflow sandbox provides it. */
+declare const AsyncLocalStorage: typeof import('node:async_hooks').AsyncLocalStorage;
+
 type Happening<E = Event> = E extends Event ? Omit<E, 'now' | 'historyIsLong' | 'shortcuts'> : never;
 
 /** Temporal wraps what an activity failed with. */
@@ -62,6 +65,8 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
   let state = initial(payload, continuedFromExecutionRunId ? (carry as Carry | undefined) : undefined);
   let last: Action | undefined;
   let cancelRequested = false;
+  // Interceptors carry a trace, or a tenant, in async context. Without this, a signal's would pass to every later call.
+  const asStarted = AsyncLocalStorage.snapshot();
   const scopes = new Map<number | Timer, CancellationScope>();
 
   // Each call and timer has a scope with no parent, so that cancelling the workflow drains it and aborts nothing.
@@ -109,7 +114,7 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
     });
     state = after;
     display(before, after);
-    actions.forEach(perform);
+    asStarted(() => actions.forEach(perform));
   }
 
   function receive(signalName: string, input?: unknown): void {

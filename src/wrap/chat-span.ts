@@ -1,5 +1,6 @@
 import { SpanKind } from '@opentelemetry/api';
-import { addContent, markThrown, startSpan, within } from '../tracing/spans';
+import { isObject } from '../protocol/json';
+import { addContent, markThrown, said, startSpan, within } from '../tracing/spans';
 import type { Usage } from './prices';
 
 /** The GenAI conventions' names for providers, where those are not the SDKs'. */
@@ -23,6 +24,19 @@ export interface Spanned {
 function split(name: string): { provider?: string; model: string } {
   const [, provider, model = name] = /^(?:gateway\/)?([^./]+)[^/]*\/(.+)$/.exec(name) ?? [];
   return { provider: PROVIDERS.get(provider ?? '') ?? provider, model };
+}
+
+function partOf({ type, text, toolCallId: id, toolName: name, input, output }: Record<string, unknown>) {
+  if (type === 'tool-call') return { type: 'tool_call', id, name, arguments: input };
+  if (type === 'tool-result')
+    return { type: 'tool_call_response', id, response: isObject(output) ? (output.value ?? output) : output };
+  // Of a file, that leaves only its place.
+  return { type, content: text };
+}
+
+/** A message of the AI SDK's in the form that the GenAI conventions give. */
+export function conventional({ role, content }: { role: string; content: unknown }) {
+  return Array.isArray(content) ? { role, parts: content.filter(isObject).map(partOf) } : said(role, content);
 }
 
 /** Makes one model call in a span. `name` is `provider/model`, and `content` gives the attributes that quote the call. */
