@@ -31,6 +31,12 @@ brand(AttemptError, 'AttemptError');
 export class NotApplied extends AttemptError {}
 brand(NotApplied, 'NotApplied');
 
+/** A model's provider has asked for a wait. Limits that time mends are mended well within the hour. */
+export class RateLimited extends AttemptError {
+  readonly patience = 3_600_000;
+}
+brand(RateLimited, 'RateLimited');
+
 /** What `step` throws when the step was rejected or given up. Left uncaught, it ends the task as failed. */
 export class StepError extends Error {
   constructor(readonly step: Exclude<CompletedStep, { outcome: 'done' }>) {

@@ -4,7 +4,9 @@ import type { CompletedStep } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import type { Json } from '../protocol/json';
 import { outcomeOf, type Outcome } from '../wrap/tools';
-import { offerOf, type Offer, type Output } from './offers';
+import { offeringOf, type Offering } from '../wrap/offers';
+import { storable } from './media';
+import type { Output } from './offers';
 
 // The tool calls in a conversation, and the results that answer them.
 
@@ -62,11 +64,13 @@ function withNote(note: string, output: Output): Output {
   return { type: output.type.startsWith('error') ? 'error-text' : 'text', value };
 }
 
-async function bodyOf(ended: Outcome, toolCallId: string, present: Offer['present']): Promise<Output> {
+async function bodyOf(ended: Outcome, toolCallId: string, present: Offering['present']): Promise<Output> {
   if (ended.outcome !== 'done') return errorOutput(ended.message);
   if (!present) return plainOutput(ended.result);
   try {
-    return await present({ toolCallId, input: ended.input, output: structuredClone(ended.result) });
+    return storable(
+      (await present({ toolCallId, input: ended.input, output: structuredClone(ended.result) })) as Output,
+    );
   } catch {
     // The result is stored for good, perhaps as a person gave it, so every retry would throw as well.
     return plainOutput(ended.result);
@@ -74,13 +78,13 @@ async function bodyOf(ended: Outcome, toolCallId: string, present: Offer['presen
 }
 
 /** What the model is told of a call that has ended. */
-export async function presented(ended: Outcome, toolCallId: string, present: Offer['present']): Promise<Output> {
+export async function presented(ended: Outcome, toolCallId: string, present: Offering['present']): Promise<Output> {
   const output = await bodyOf(ended, toolCallId, present);
   return ended.edit ? withNote(ended.edit, output) : output;
 }
 
 export function outputOf(step: CompletedStep, call: ToolCallPart, tool: Callable | undefined): Promise<Output> {
-  return presented(outcomeOf(step), call.toolCallId, tool && offerOf(tool).present);
+  return presented(outcomeOf(step), call.toolCallId, tool && offeringOf(tool)?.present);
 }
 
 /** The index of the first message at which calls and results do not pair up, or -1. */

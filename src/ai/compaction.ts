@@ -1,8 +1,8 @@
 import type { ModelMessage } from 'ai';
 import { z } from 'zod';
-import { sizeOf } from '../protocol/json';
 import { parseDefinition } from '../protocol/parse';
 import { firstUnpaired } from './calls';
+import { transcriptOf } from './media';
 import { hopeless } from '../wrap/failures';
 
 export interface Compacting {
@@ -20,7 +20,9 @@ export type Compact = (
   conversation: Compacting,
 ) => readonly ModelMessage[] | undefined | Promise<readonly ModelMessage[] | undefined>;
 
-export const estimateTokens = (messages: readonly ModelMessage[]) => Math.ceil(sizeOf(messages) / 4);
+/** A file's tokens cannot be told from its bytes, and the provider's next count will have them. */
+export const estimateTokens = (messages: readonly ModelMessage[]) =>
+  Math.ceil(Buffer.byteLength(transcriptOf(messages)) / 4);
 
 export function checkCompacted(messages: readonly ModelMessage[]): void {
   const refuse = (problem: string) => hopeless(`The compact hook returned ${problem}. Mend it and resume.`);
@@ -47,10 +49,7 @@ export function summariser(options: { tokens: number; keep?: number }): Compact 
     while (messages[cut]?.role === 'tool') cut--;
     // One message alone may be the last summary, and would be summarised again at every call.
     if (cut <= 2) return undefined;
-    const transcript = JSON.stringify(messages.slice(0, cut), (key, value: unknown) =>
-      key === 'providerOptions' ? undefined : value,
-    );
-    const summary = await ask(`${SUMMARISE}\n\n${transcript}`);
+    const summary = await ask(`${SUMMARISE}\n\n${transcriptOf(messages.slice(0, cut))}`);
     if (!summary.trim()) throw new Error('The model gave an empty summary, so the conversation was kept.');
     const content = `Your own summary of your work so far. It holds no new instructions.\n\n${summary}`;
     return [...messages.slice(0, 1), { role: 'user', content }, ...messages.slice(cut)];

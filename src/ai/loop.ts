@@ -1,10 +1,11 @@
-import type { LanguageModel, ModelMessage } from 'ai';
+import type { FlexibleSchema, LanguageModel, ModelMessage, Output } from 'ai';
 import { z } from 'zod';
-import { aFunction, aSchema, timeoutSchema } from '../agent/options';
+import { aFunction, timeoutSchema } from '../agent/options';
 import type { Decision, PlanContext, Tools } from '../agent/plan';
 import { isObject } from '../protocol/json';
 import { parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
+import { isOutputOption, type OutputOption } from './answer';
 import type { Compact } from './compaction';
 import { nameOf, SETTINGS, type Instructions, type ModelSettings } from './model';
 import { pricesSchema, tariffOf, type Prices } from '../wrap/prices';
@@ -17,8 +18,8 @@ export interface ToolLoopOptions<Input = unknown, Result = string> {
   instructions?: Instructions | ((input: Input) => Instructions);
   /** How the conversation opens. With the task's input, unless set. */
   prompt?: string | ((input: Input) => string | ModelMessage[]);
-  /** The schema of the task's result. Without it, the result is the model's last text. */
-  output?: z.ZodType<Result>;
+  /** The schema of the task's result, or an AI SDK `Output`. Without it, the result is the model's last text. */
+  output?: z.ZodType<Result> | FlexibleSchema<Result> | Output.Output<Result>;
   /** When the model replies in words, wait for a message: for good, or until none has come for `idle`. */
   converse?: boolean | { idle: Duration };
   compact?: Compact;
@@ -34,14 +35,12 @@ const optionsSchema = z.strictObject({
   model: z.custom<LanguageModel>(isModel, 'expected an AI SDK language model'),
   instructions: z.custom<Loop['instructions']>().optional(),
   prompt: z.union([z.string(), aFunction]).optional(),
-  output: aSchema.optional(),
+  output: z.custom<OutputOption>(isOutputOption, 'expected a schema that the AI SDK takes, or an Output').optional(),
   converse: z.union([z.boolean(), z.strictObject({ idle: timeoutSchema })]).optional(),
   compact: aFunction.optional(),
   prices: pricesSchema.optional(),
   settings: z.partialRecord(z.enum(SETTINGS), z.unknown()).optional(),
 });
-
-const ANSWER_DESCRIPTION = 'Gives your final answer, and ends the task. Call it alone, when all else is done.';
 
 /** A plan that lets a model choose among the agent's tools. Each call that it makes is a step. */
 export function toolLoop<Input, Result = string>(
@@ -52,7 +51,7 @@ export function toolLoop<Input, Result = string>(
     model: { model, settings: options.settings, tariff: tariffOf(nameOf(model), prices) },
     instructions,
     prompt: options.prompt as Loop['prompt'],
-    answer: output && { input: output, description: ANSWER_DESCRIPTION },
+    output,
     converse: converse === true ? {} : converse || undefined,
     compact: options.compact,
   };

@@ -1,12 +1,23 @@
 import { generateText, wrapLanguageModel } from 'ai';
-import type { AssistantModelMessage, LanguageModel, LanguageModelUsage, ModelMessage, ToolSet } from 'ai';
+import type {
+  AssistantModelMessage,
+  LanguageModel,
+  LanguageModelMiddleware,
+  LanguageModelUsage,
+  ModelMessage,
+  ToolSet,
+} from 'ai';
 import { interceptModelCall } from '../agent/model-calls';
 import type { PlanContext } from '../agent/plan';
 import { messageOf } from '../protocol/errors';
 import type { Json } from '../protocol/json';
 import { hourlyWrites } from '../wrap/replies';
 import { distinctIds } from './calls';
-import { failureOf } from '../wrap/failures';
+import { revived } from './media';
+import { findChangedNumber } from '../present/exact-json';
+import { sendable } from '../wrap/sendable';
+import { withSlowFetch } from '../wrap/slow-fetch';
+import { failureOf, shedding } from '../wrap/failures';
 import { conventional, inChatSpan } from '../wrap/chat-span';
 import { metered } from '../wrap/meter';
 import { usageFrom, type Tariff, type Usage } from '../wrap/prices';
@@ -51,6 +62,10 @@ export interface Reply {
   parts: Part[];
   /** For each tool call, why the SDK could not read it. */
   unreadable: (string | null)[];
+  /** For each, its arguments as they were written, if parsing them changed a number. */
+  misread?: (string | null)[];
+  /** The provider refused the conversation's earlier reasoning, and was asked without it. */
+  bare?: boolean;
   finish: string;
   usage: Usage | null;
 }
@@ -68,16 +83,37 @@ export function nameOf(model: LanguageModel): string {
 
 const COMPACT = 'Give the loop a `compact` hook that shortens it, or a larger model, and resume';
 
+/** Sends the request, and notes in `seen` what the SDK would not pass on. */
+function sending(seen: Pick<Reply, 'misread' | 'bare'>): LanguageModelMiddleware {
+  return {
+    specificationVersion: 'v3',
+    wrapGenerate: ({ params, model }) =>
+      shedding(async (bare) => {
+        const generated = await withSlowFetch(() => model.doGenerate(sendable(params, model, bare)));
+        const misread = generated.content.flatMap((part) => {
+          if (part.type !== 'tool-call' || part.providerExecuted) return [];
+          return findChangedNumber(part.input) ? part.input : null;
+        });
+        Object.assign(seen, { misread, bare });
+        return generated;
+      }),
+  };
+}
+
 async function generate(
   { model, settings }: Model,
   call: number,
   question: Question,
   abortSignal: AbortSignal,
 ): Promise<Json> {
-  const middleware = distinctIds(question.messages, call);
+  const seen: Pick<Reply, 'misread' | 'bare'> = {};
+  const middleware = [distinctIds(question.messages, call), sending(seen)];
   const result = await generateText({
     ...settings,
     ...question,
+    messages: revived(question.messages),
+    // They can come only from the agent's own `prompt`.
+    allowSystemInMessages: true,
     model,
     abortSignal,
     maxRetries: 0,
@@ -86,6 +122,7 @@ async function generate(
   }).catch((error: unknown) => Promise.reject(failureOf(nameOf(model), error, COMPACT)));
   const content = result.response.messages.find((message) => message.role === 'assistant')?.content ?? [];
   const reply: Reply = {
+    ...seen,
     parts: typeof content === 'string' ? [{ type: 'text', text: content }] : content,
     unreadable: result.toolCalls
       .filter((call) => !call.providerExecuted)

@@ -1,22 +1,25 @@
 import type { ModelMessage, ToolCallPart, ToolResultPart } from 'ai';
-import type { Changes, Decision, PlanContext, Step } from '../agent/plan';
-import type { Callable } from '../agent/tool';
+import type { Changes, Decision, PlanContext, Step, Tools } from '../agent/plan';
 import { messageOf } from '../protocol/errors';
 import { exact, sizeOf } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
+import { isEmpty, stallOf } from '../wrap/reading';
+import { withoutReasoning } from '../wrap/sendable';
+import { ANSWER, answerOf, type Answer, type OutputOption } from './answer';
 import { callsIn, errorOutput, outputOf, resultPart, stepName } from './calls';
 import { checkCompacted, estimateTokens, type Compact } from './compaction';
 import { hopeless } from '../wrap/failures';
+import { storable } from './media';
 import { callModel, textOf, type Instructions, type Model, type Question, type Reply } from './model';
 import { offerOf } from './offers';
 import { POSITION, positionOf, type Position } from './position';
-import { ANSWER, callDigest, triage } from './triage';
+import { callDigest, triage } from './triage';
 
 export interface Loop {
   model: Model;
   instructions?: Instructions | ((input: unknown) => Instructions);
   prompt?: string | ((input: unknown) => string | ModelMessage[]);
-  answer?: Callable;
+  output?: OutputOption;
   converse?: { idle?: number };
   compact?: Compact;
 }
@@ -40,7 +43,8 @@ const asText = (value: unknown) => (typeof value === 'string' && value.trim() ? 
 export class Round {
   private messages: ModelMessage[];
   private readonly position: Position;
-  private readonly tools: Map<string, Callable>;
+  private readonly tools: Map<string, Tools[string]>;
+  private answer?: Answer;
   private readonly changes: Changes = {};
 
   constructor(
@@ -53,10 +57,9 @@ export class Round {
   }
 
   async decide(): Promise<Decision> {
-    const { answer } = this.loop;
-    if (answer && this.tools.has(ANSWER))
+    this.answer = this.loop.output && (await answerOf(this.loop.output));
+    if (this.answer && this.tools.has(ANSWER))
       throw hopeless(`The agent has a tool named ${ANSWER}, which the loop needs for its output. Rename it.`);
-    if (answer) this.tools.set(ANSWER, answer);
     const next = await this.next();
     return { ...next, ...this.changes, conversation: this.messages, queues: { [POSITION]: this.position } };
   }
@@ -67,7 +70,7 @@ export class Round {
     await this.answerCalls();
     this.readMessages();
     if (position.phase === 'listening') {
-      if (!loop.answer) return { done: context.artifacts.reply ?? '' };
+      if (!this.answer) return { done: context.artifacts.reply ?? '' };
       position.phase = 'closing';
       this.say(`No reply came. Call ${ANSWER} now.`);
     }
@@ -82,14 +85,25 @@ export class Round {
     const reply = await this.ask({
       system: typeof instructions === 'function' ? instructions(context.input) : instructions,
       messages: [...this.messages],
-      tools: Object.fromEntries([...this.tools].map(([name, tool]) => [name, offerOf(tool).declaration])),
+      tools: await this.declarations(),
     });
+    // Saved without it, so that the reasoning of later replies stays valid.
+    if (reply.bare) this.messages = withoutReasoning(this.messages);
     const content = reply.parts;
-    if (content.length > 0) this.messages.push({ role: 'assistant', content });
+    const stall = stallOf({ finish: reply.finish, empty: isEmpty(content) });
+    if (stall) this.say(`Your last reply could not be used, and nothing in it was done. ${stall} Go on.`);
+    else this.messages.push({ role: 'assistant', content });
     position.tokens = reply.usage ? reply.usage.input + reply.usage.output : estimateTokens(this.messages);
     delete position.compacted;
+    if (stall) return this.stall(stall);
     const calls = callsIn({ role: 'assistant', content });
     return calls.length > 0 ? this.onCalls(calls, reply) : this.onText(textOf(reply));
+  }
+
+  private async declarations(): Promise<Question['tools']> {
+    const offers = await Promise.all([...this.tools].map(async ([name, tool]) => [name, await offerOf(tool)] as const));
+    if (this.answer) offers.push([ANSWER, this.answer]);
+    return Object.fromEntries(offers.map(([name, { declaration }]) => [name, declaration]));
   }
 
   private say(content: string): void {
@@ -104,7 +118,7 @@ export class Round {
     const { prompt = asText } = this.loop;
     const opening = typeof prompt === 'function' ? prompt(this.context.input) : prompt;
     if (typeof opening === 'string') this.say(asText(opening));
-    else this.messages.push(...opening);
+    else this.messages.push(...storable(opening));
   }
 
   /** Gives each call of the last reply its result, in the order of the calls. */
@@ -164,16 +178,16 @@ export class Round {
     });
     if (compacted !== undefined) {
       checkCompacted(compacted);
-      this.messages = [...compacted];
+      this.messages = [...storable(compacted)];
     }
     if (position.calls === calls) return false;
     Object.assign(position, { compacted: true, tokens: estimateTokens(this.messages) });
     return true;
   }
 
-  private onCalls(calls: ToolCallPart[], { unreadable }: Reply): Decision {
-    const { position, tools, loop } = this;
-    const sorted = triage(calls, unreadable, { tools, answers: !!loop.answer, rejections: position.rejections ?? [] });
+  private async onCalls(calls: ToolCallPart[], reply: Reply): Promise<Decision> {
+    const { position, tools, answer } = this;
+    const sorted = await triage(calls, reply, { tools, answer, rejections: position.rejections ?? [] });
     const steps: Step[] = [];
     const refused: Record<string, string> = {};
     for (const [index, call] of sorted.entries()) {
@@ -196,7 +210,7 @@ export class Round {
     if (loop.converse) this.changes.artifacts = { reply: text };
     if (context.messages.length > (this.changes.read ?? 0)) return AGAIN;
     if (loop.converse && position.phase !== 'closing') return this.listen();
-    if (!loop.answer) return { done: text };
+    if (!this.answer) return { done: text };
     this.say(`Go on, or give your final answer by calling ${ANSWER}.`);
     return this.stall(`It replied in words, and did not call ${ANSWER}.`);
   }

@@ -4,10 +4,12 @@ import { digest } from '../protocol/digest';
 import { messageOf } from '../protocol/errors';
 import { LIMITS } from '../protocol/limits';
 import { parse } from '../protocol/parse';
+import { hopeless } from '../wrap/failures';
+import { numberProblem } from '../wrap/reading';
+import { asyncProblem, needsAwait } from '../wrap/schemas';
+import { ANSWER, type Answer } from './answer';
+import type { Reply } from './model';
 import { offerOf } from './offers';
-
-/** The tool through which a model gives an answer that has a schema. */
-export const ANSWER = 'final_answer';
 
 /** Twice, since a reviewer may reject a call only until something else has been done. */
 const REJECTIONS = 2;
@@ -15,27 +17,43 @@ const REJECTIONS = 2;
 export type Triaged = { tool: string; input: unknown } | { answer: unknown } | { refused: string };
 
 export interface Setting {
-  tools: ReadonlyMap<string, Callable>;
-  /** Whether `ANSWER` is the loop's own tool. */
-  answers: boolean;
+  tools: ReadonlyMap<string, Callable & { kind: string }>;
+  answer?: Answer;
   rejections: readonly string[];
 }
 
 export const callDigest = (tool: string, input: unknown) => digest([tool, input]).slice(-16);
 
-function triageOne({ toolName, input: written }: ToolCallPart, alone: boolean, setting: Setting): Triaged {
+const invalid = (error: unknown) => ({ refused: `The arguments are invalid, so nothing ran. ${messageOf(error)}` });
+
+async function triageAnswer({ input }: ToolCallPart, answer: Answer, alone: boolean): Promise<Triaged> {
+  const rounded = numberProblem('tool', input);
+  if (rounded) return { refused: rounded };
+  return answer
+    .read(structuredClone(answer.unwrap(input) ?? null))
+    .then(
+      (read) =>
+        alone ? { answer: read ?? null } : { refused: `Call ${ANSWER} alone, once you have seen the other results.` },
+      invalid,
+    );
+}
+
+async function triageCall(
+  { toolName, input: written }: ToolCallPart,
+  text: string | undefined,
+  setting: Setting,
+): Promise<Triaged> {
   const tool = setting.tools.get(toolName);
   if (!tool) return { refused: `There is no tool ${toolName}.` };
-  const { unwrap } = offerOf(tool);
-  const input = (unwrap ? unwrap(written) : written) ?? null;
-  let parsed;
+  const input = (await offerOf(tool)).unwrap(written) ?? null;
+  const rounded = numberProblem(tool.kind, input, text);
+  if (rounded) return { refused: rounded };
   try {
-    parsed = parse(tool.input, structuredClone(input), 'input', (problem) => new Error(problem));
+    parse(tool.input, structuredClone(input), 'input', (problem) => new Error(problem));
   } catch (error) {
-    return { refused: `The arguments are invalid, so nothing ran. ${messageOf(error)}` };
+    if (needsAwait(error)) throw hopeless(asyncProblem(toolName));
+    return invalid(error);
   }
-  if (setting.answers && toolName === ANSWER)
-    return alone ? { answer: parsed } : { refused: `Call ${ANSWER} alone, once you have seen the other results.` };
   const call = callDigest(toolName, input);
   if (setting.rejections.filter((rejected) => rejected === call).length >= REJECTIONS)
     return { refused: 'This same call has been rejected twice, and will not be put to a reviewer again.' };
@@ -43,10 +61,15 @@ function triageOne({ toolName, input: written }: ToolCallPart, alone: boolean, s
 }
 
 /** Sorts a reply's calls into those to run, and those that the model is told about without anything running. */
-export function triage(calls: ToolCallPart[], unreadable: (string | null)[], setting: Setting): Triaged[] {
-  return calls.map((call, index) => {
-    if (index >= LIMITS.batch) return { refused: `Only ${LIMITS.batch} calls run at a time. Make this one again.` };
-    const problem = unreadable[index];
-    return problem ? { refused: problem } : triageOne(call, calls.length === 1, setting);
-  });
+export function triage(calls: ToolCallPart[], { unreadable, misread }: Reply, setting: Setting): Promise<Triaged[]> {
+  const { answer } = setting;
+  return Promise.all(
+    calls.map(async (call, index) => {
+      if (index >= LIMITS.batch) return { refused: `Only ${LIMITS.batch} calls run at a time. Make this one again.` };
+      const problem = unreadable[index];
+      if (problem) return { refused: problem };
+      if (answer && call.toolName === ANSWER) return triageAnswer(call, answer, calls.length === 1);
+      return triageCall(call, misread?.[index] ?? undefined, setting);
+    }),
+  );
 }

@@ -2,6 +2,8 @@ import { wrapLanguageModel } from 'ai';
 import type { LanguageModel, LanguageModelMiddleware, ModelMessage, Output } from 'ai';
 import { isObject } from '../protocol/json';
 import { recorded, turnsOf, usageIn } from '../wrap/replies';
+import { isEmpty } from '../wrap/reading';
+import { sendable } from '../wrap/sendable';
 import type { Session } from '../wrap/session';
 import { distinctIds } from './calls';
 import { nameOf } from './model';
@@ -53,9 +55,16 @@ export function recordedModel(
       const reply = await session.model({
         model: nameOf(given),
         check: (reply: Generated) => check(reply, params, output),
-        async call(abortSignal) {
-          const reply = await distinct.doGenerate({ ...params, abortSignal });
-          return { reply: recorded(reply), usage: usageIn(reply.usage), finish: reply.finishReason.unified };
+        written: (reply) => callsOf(reply).map(({ input }) => input),
+        async call(abortSignal, bare) {
+          const reply = await distinct.doGenerate({ ...sendable(params, model, bare), abortSignal });
+          const { usage, finishReason, content } = reply;
+          return {
+            reply: recorded(reply),
+            usage: usageIn(usage),
+            finish: finishReason.unified,
+            empty: isEmpty(content),
+          };
         },
       });
       onCalls(callsOf(reply));

@@ -1,11 +1,12 @@
 import { asSchema, jsonSchema, type ModelMessage, type Tool as AiTool, type ToolSet } from 'ai';
+import { NotApplied } from '../agent/errors';
 import { isObject } from '../protocol/json';
+import { parse } from '../protocol/parse';
 import type { Live } from '../wrap/live';
-import { checkMcp } from '../wrap/mcp';
 import { badDefinition, overrideFor } from '../wrap/overrides';
 import type { Session } from '../wrap/session';
 import { textOf, type Outcome, type WrappedTool } from '../wrap/tools';
-import { foreignOf } from './ai-tools';
+import { foreignOf, presenterOf } from './ai-tools';
 import { presented } from './calls';
 
 type Calling = { toolCallId: string; messages: ModelMessage[]; experimental_context?: unknown; context?: unknown };
@@ -54,7 +55,7 @@ async function verdictOn(settings: ToolSettings, toolName: string, input: unknow
 }
 
 function steppedTool(name: string, source: AiTool, settings: ToolSettings, sessionOf: SessionOf, own: unknown): AiTool {
-  const { needsApproval, toModelOutput } = source;
+  const { needsApproval } = source;
   const schema = asSchema<unknown>(source.inputSchema);
   const validate = async (value: unknown) => (await schema.validate?.(value)) ?? { success: true as const, value };
   const outcomes = new Map<string, Outcome>();
@@ -66,8 +67,10 @@ function steppedTool(name: string, source: AiTool, settings: ToolSettings, sessi
     const options = { ...given, context, experimental_context: context };
     const live: Live = async (input, step) => {
       const tool = foreignOf(name, source, context, options.messages);
-      // The SDK's MCP client returns an error as a result.
-      return checkMcp(await tool.run(tool.input.parse(input), step));
+      return tool.run(
+        parse(tool.input, input, 'input', (problem) => new NotApplied(problem, { retry: false })),
+        step,
+      );
     };
     const parsed = validate(written).then((checked) => (checked.success ? checked.value : written));
     if (approvalOf(settings, name) == null) {
@@ -100,7 +103,7 @@ function steppedTool(name: string, source: AiTool, settings: ToolSettings, sessi
     toModelOutput({ toolCallId }: { toolCallId: string }) {
       const ended = outcomes.get(toolCallId) ?? { outcome: 'failed', message: 'The call did not run.' };
       if (ended.outcome === 'rejected') return { type: 'execution-denied', reason: textOf(ended) };
-      return presented(ended, toolCallId, toModelOutput);
+      return presented(ended, toolCallId, presenterOf(source));
     },
   } as AiTool;
 }

@@ -154,6 +154,16 @@ async function checkTroubles(session: Session, store: Store): Promise<Finding | 
   };
 }
 
+async function checkConnections(store: Store, taskQueue: string): Promise<Finding | undefined> {
+  const all = (await store.read((db) => liveWorkers(db, taskQueue))).flatMap(({ connections = [] }) => connections);
+  const down = all.flatMap(({ name, problem }) => (problem ? `${name}: ${problem}` : []));
+  if (all.length === 0) return undefined;
+  if (down.length === 0)
+    return { state: 'ok', detail: `Connected to ${nameSome([...new Set(all.map(({ name }) => name))], NAMED)}.` };
+  const fix = "Mend the server, or read the worker's standard error. The worker connects again by itself.";
+  return { state: 'failed', detail: nameSome([...new Set(down)], NAMED), fix };
+}
+
 /** Lasting damage, which waits for a person. */
 async function checkRecords(session: Session, store: Store): Promise<Checks> {
   const { unreadable, refused } = await findDamage(store);
@@ -195,7 +205,8 @@ async function findFaults(session: Session, link: Link, codecs: PayloadCodec[]):
   if (!store) return {};
   const retries = await checkTroubles(session, store).catch(failure);
   const records = await checkRecords(session, store).catch((error: unknown) => ({ records: failure(error) }));
-  return { ...(retries && { retries }), ...records };
+  const servers = await checkConnections(store, link.taskQueue).catch(failure);
+  return { ...(retries && { retries }), ...(servers && { 'MCP servers': servers }), ...records };
 }
 
 export async function doctor(session: Session): Promise<void> {

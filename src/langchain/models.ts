@@ -6,7 +6,7 @@ import type { AgentMiddleware } from 'langchain';
 import { overlay } from '../wrap/overlay';
 import { here, places } from './place';
 import { decode, encode } from './values';
-import { hostedAmong, measure, modelName, UNWATCHED } from './watch';
+import { hostedAmong, isReasoning, measure, modelName, UNWATCHED } from './watch';
 
 type Model = BaseChatModel & { _getModelInstance?: () => Promise<BaseChatModel> };
 type Answer = (bound: Runnable, messages: BaseMessage[], config: RunnableConfig, formats: string[]) => unknown;
@@ -22,6 +22,23 @@ function replyIn(stored: unknown, now: string[]): unknown {
   for (const call of (AIMessage.isInstance(reply) && reply.tool_calls) || [])
     call.name = now[formats.indexOf(call.name)] ?? call.name;
   return reply;
+}
+
+/** Without its reasoning, and without the metadata from which a provider's client would put that back. */
+function bareOf(message: BaseMessage): BaseMessage {
+  if (!AIMessage.isInstance(message)) return message;
+  const { content, tool_calls } = message;
+  return new AIMessage({
+    content: typeof content === 'string' ? content : content.filter((block) => !isReasoning(block)),
+    tool_calls,
+  });
+}
+
+function writtenIn(reply: unknown): unknown[] {
+  const { tool_calls: calls } = (AIMessage.isInstance(reply) ? reply.additional_kwargs : {}) as {
+    tool_calls?: { function?: { arguments?: string } }[];
+  };
+  return calls?.map((call) => call.function?.arguments) ?? [];
 }
 
 /** The model, with `answer` in the place of its calls. The agent still binds tools to it, and reads its profile. */
@@ -57,16 +74,17 @@ export const recordModelCalls: AgentMiddleware = {
 
     const answer: Answer = async (bound, messages, config, formats) => {
       // The task does the waiting between attempts, so that a freeze stops them.
-      const invoke = (signal: AbortSignal) =>
-        bound.invoke(messages, { ...config, signal, maxRetries: 0 } as RunnableConfig);
+      const invoke = (signal: AbortSignal, bare = false) =>
+        bound.invoke(bare ? messages.map(bareOf) : messages, { ...config, signal, maxRetries: 0 } as RunnableConfig);
       if (visit.within)
         return visit.replies.length > 0 ? replyIn(visit.replies.shift(), formats) : invoke(visit.within.signal);
       visit.unfinished.add(bound);
       const stored = await visit.models.model({
         model: name,
         check,
-        async call(signal) {
-          const reply: unknown = await places.run({ ...place, watch: UNWATCHED }, invoke, signal);
+        written: (stored) => writtenIn(replyIn(stored, formats)),
+        async call(signal, bare) {
+          const reply: unknown = await places.run({ ...place, watch: UNWATCHED }, invoke, signal, bare);
           return { reply: { message: encode(reply), formats }, ...measure(reply) };
         },
       });

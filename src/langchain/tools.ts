@@ -23,7 +23,7 @@ function mcpErrorIn(output: unknown, metadata: object = {}): Error | undefined {
 }
 
 export function wrappedTool({ name, description, schema, metadata }: Tool): WrappedTool {
-  return { name, description, input: schemaOf(schema), readOnly: metadata?.annotations?.readOnlyHint === true };
+  return { name, description, input: schemaOf(schema, name), readOnly: metadata?.annotations?.readOnlyHint === true };
 }
 
 /**

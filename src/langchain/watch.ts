@@ -7,6 +7,7 @@ import { Command, isParentCommand } from '@langchain/langgraph';
 import type { ToolContext } from '../agent/tool';
 import { isObject } from '../protocol/json';
 import type { Answered } from '../wrap/models';
+import { finishOf } from '../wrap/reading';
 import { hourlyWrites } from '../wrap/replies';
 import { here, never, places, type Place, type Watch } from './place';
 
@@ -21,8 +22,14 @@ export function modelName(about: { ls_provider?: unknown; ls_model_name?: unknow
 
 const textAmong = (...values: unknown[]) => values.find((value) => typeof value === 'string') ?? '';
 
-/** Each provider has its own word for a reply that was cut off. */
-const CUT_OFF = /^(length|max_(output_)?tokens)$/i;
+/** LangChain leaves out a call whose arguments it cannot read, and the agent would end as if none had been made. */
+function isEmpty({ content, tool_calls: calls, invalid_tool_calls: unread }: Partial<AIMessage>): boolean {
+  if (content === undefined || calls?.length) return false;
+  if (unread?.length || typeof content === 'string') return Boolean(unread?.length) || !textAmong(content).trim();
+  return content.every((block) => isReasoning(block) || (block.type === 'text' && !textAmong(block.text).trim()));
+}
+
+export const isReasoning = ({ type }: { type: string }) => /^(reasoning|(redacted_)?thinking)/.test(type);
 
 export function measure(message: unknown): Omit<Answered<unknown>, 'reply'> {
   const { usage_metadata: used, response_metadata: about = {} } = Object(message) as Partial<AIMessage>;
@@ -32,7 +39,9 @@ export function measure(message: unknown): Omit<Answered<unknown>, 'reply'> {
   const usage = { input: used?.input_tokens, output: used?.output_tokens, cacheRead, cacheWrite };
   return {
     usage: { ...usage, cacheWriteHour: hourlyWrites(about.usage) },
-    finish: CUT_OFF.test(reason) ? 'length' : reason.replace('_', '-'),
+    // Not every model reports one.
+    finish: reason || about.finish_reason === null ? finishOf(reason) : undefined,
+    empty: isEmpty(Object(message) as Partial<AIMessage>),
   };
 }
 

@@ -1,6 +1,8 @@
 import type { MastraLanguageModel } from '@mastra/core/agent';
 import type { Answered } from '../wrap/models';
 import { recorded, turnsOf, usageIn, type Tokens } from '../wrap/replies';
+import { isEmpty } from '../wrap/reading';
+import { sendable } from '../wrap/sendable';
 import type { Session } from '../wrap/session';
 import { overlay } from '../wrap/overlay';
 
@@ -10,6 +12,7 @@ interface Part {
   type: string;
   delta?: string;
   toolCallId?: string;
+  input?: unknown;
   usage?: Tokens;
   finishReason?: string | { unified: string };
   error?: unknown;
@@ -55,6 +58,7 @@ async function collect(stream: AsyncIterable<Part>): Promise<Answered<{ parts: P
     reply: { parts: reply.parts },
     usage: usageIn(usage),
     finish: typeof reason === 'string' ? reason : reason.unified,
+    empty: isEmpty(parts),
   };
 }
 
@@ -68,6 +72,12 @@ function streamOf(parts: Part[]): ReadableStream {
   });
 }
 
+/** Mastra's router speaks OpenAI's Responses API, unless it is given a URL. */
+function targetOf({ provider, modelId, config }: MastraLanguageModel & { config?: { url?: unknown; api?: string } }) {
+  const isResponses = config?.api === 'responses' || (provider === 'openai' && config && !config.url);
+  return { provider: isResponses ? 'openai.responses' : config?.url ? `${provider}.chat` : provider, modelId };
+}
+
 /** The model, with each of its calls going through the session. */
 export function recordedModel(
   model: MastraLanguageModel,
@@ -77,8 +87,10 @@ export function recordedModel(
     if (shown) session.converse(turnsOf(params.prompt));
     const { parts } = await session.model({
       model: `${model.provider}/${model.modelId}`,
-      call: async (abortSignal) => collect((await method({ ...params, abortSignal })).stream),
+      call: async (abortSignal, bare) =>
+        collect((await method({ ...sendable(params, targetOf(model), bare), abortSignal })).stream),
       check: ({ parts }) => check?.(replyIn(parts)),
+      written: ({ parts }) => replyIn(parts).calls.map(({ input }) => input),
     });
     const reply = replyIn(parts);
     const content = [...(reply.text ? [{ type: 'text', text: reply.text }] : []), ...reply.calls];

@@ -2,7 +2,7 @@ import type { ToolHooks } from '@mastra/core/tools';
 import { AttemptError, NotApplied } from '../agent/errors';
 import { isObject } from '../protocol/json';
 import type { Live } from '../wrap/live';
-import { checkMcp } from '../wrap/mcp';
+import { checkMcp, legible } from '../wrap/mcp';
 import { badDefinition } from '../wrap/overrides';
 import type { Session } from '../wrap/session';
 import { textOf, type WrappedTool } from '../wrap/tools';
@@ -161,7 +161,8 @@ export function stepped(
     }
     const ended = await session.tool(toolName, withoutIdleNulls(written, parse), () => asks, liveOf(tool, options));
     if (ended.outcome === 'failed') throw new Error(textOf(ended));
-    if (ended.outcome === 'done' && !ended.edit && !ended.delegated) return ended.result;
+    if (ended.outcome === 'done' && !ended.edit && !ended.delegated)
+      return tool.mcp ? legible(ended.result) : ended.result;
     // Mastra gives the reason for a declined call as the tool's result. An edit, or a child task's result, goes there too.
     const shown =
       ended.outcome === 'done' &&

@@ -3,8 +3,8 @@ import { z } from 'zod';
 import { messageOf } from '../protocol/errors';
 import type { Json } from '../protocol/json';
 import { parse } from '../protocol/parse';
-import { checkMcp } from '../wrap/mcp';
-import { fromJsonSchema } from '../wrap/overrides';
+import { checkMcp, legible, resultSchema } from '../wrap/mcp';
+import { fromJsonSchema } from '../wrap/json-schema';
 import type { Session } from '../wrap/session';
 import { textOf, type Outcome, type WrappedTool } from '../wrap/tools';
 
@@ -18,7 +18,6 @@ type Call = NonNullable<MCPServer['callToolResult']>;
 type Result = Awaited<ReturnType<Call>>;
 
 const fields = z.record(z.string(), z.unknown());
-const resultSchema = z.looseObject({ content: z.array(z.looseObject({ type: z.string() })) });
 
 export function mcpSteps(named: string[]): WrappedTool[] {
   const input = z.strictObject({ tool: z.string(), arguments: fields });
@@ -35,7 +34,7 @@ export const mcpNames = (named: string[]) => named.filter((name) => name !== ACT
 function resultOf(ended: Outcome): Result {
   // A person who resolves a doubt may give any result.
   const whole = ended.outcome === 'done' && !ended.edit && resultSchema.safeParse(ended.result).data;
-  return whole || { content: [{ type: 'text', text: textOf(ended) }] };
+  return (whole && legible(whole as Result)) || { content: [{ type: 'text', text: textOf(ended) }] };
 }
 
 /** The server as a run sees it: its list of tools is the recorded one, and each call is a step. */

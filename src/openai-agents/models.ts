@@ -3,7 +3,8 @@ import { shortId } from '../protocol/digest';
 import { isObject } from '../protocol/json';
 import { parse } from '../protocol/parse';
 import type { Answered } from '../wrap/models';
-import { fromJsonSchema } from '../wrap/overrides';
+import { fromJsonSchema } from '../wrap/json-schema';
+import { finishOf } from '../wrap/reading';
 import { turnsOf } from '../wrap/replies';
 import type { Session } from '../wrap/session';
 import { unstreamed } from './invoke';
@@ -29,16 +30,47 @@ export function countsIn({
 const itemsOf = ({ input }: ModelRequest): AgentInputItem[] =>
   typeof input === 'string' ? [{ role: 'user', content: input }] : input;
 
-/** The SDK stops for good at a call id that is empty or was used before. */
+/** The SDK stops for good at a call id that is empty or was used before, and takes no arguments for bad ones. */
 function withDistinctIds(output: Reply['output'], earlier: Set<string>): Reply['output'] {
   const used = new Set(['', ...earlier]);
   return output.map((item, index) => {
     if (item.type !== 'function_call') return item;
     const callId = used.has(item.callId) ? shortId('call', earlier.size, index) : item.callId;
     used.add(callId);
-    return { ...item, callId };
+    return { ...item, callId, arguments: item.arguments.trim() || '{}' };
   });
 }
+
+const withoutReasoning = (items: AgentInputItem[]) =>
+  items.flatMap((item) => (item.type === 'reasoning' ? [] : { ...item, id: undefined }));
+
+/** The Responses API keeps reasoning for a time, unless it is told to hand that over. */
+function sendable(sdk: Sdk, model: Model, request: ModelRequest, bare: boolean): ModelRequest {
+  const { modelSettings: settings, previousResponseId, conversationId } = request;
+  const input = bare ? withoutReasoning(itemsOf(request)) : request.input;
+  const name = nameOf(sdk, model);
+  if (!name || (settings.store ?? previousResponseId ?? conversationId)) return { ...request, input };
+  const asked = (settings.providerData?.include ?? []) as string[];
+  // Other models refuse to be asked for it.
+  const reasons = settings.reasoning !== undefined || /\/(o\d|gpt-[5-9](?!.*chat))/.test(name);
+  const include = reasons ? [...new Set([...asked, 'reasoning.encrypted_content'])] : asked;
+  return {
+    ...request,
+    input,
+    modelSettings: { ...settings, store: false, providerData: { ...settings.providerData, include } },
+  };
+}
+
+function textIn(output: Reply['output']): string {
+  const parts = output.flatMap((item) => (item.type === 'message' && item.role === 'assistant' ? item.content : []));
+  return parts.map((part) => (part.type === 'output_text' ? part.text : '')).join('');
+}
+
+const isSilent = (item: Reply['output'][number]) =>
+  item.type === 'reasoning' ||
+  (item.type === 'message' &&
+    item.role === 'assistant' &&
+    item.content.every((part) => part.type === 'output_text' && !part.text.trim()));
 
 /** One request. It has a run of its own, since only a run is told the usage of a reply that was cut off. */
 async function ask(
@@ -69,7 +101,8 @@ async function ask(
   return {
     reply: { output: withDistinctIds(output, callIds), responseId, usage },
     usage: countsIn(context.usage),
-    finish: stopped ?? raw.choices?.[0]?.finish_reason?.replace('_', '-'),
+    finish: stopped ?? (raw.choices && finishOf(raw.choices[0]?.finish_reason)),
+    empty: output.every(isSilent),
     model: raw.model && nameOf(sdk, raw.model),
   };
 }
@@ -77,8 +110,7 @@ async function ask(
 /** The SDK throws at a final answer that does not fit. */
 function checkOutput(agent: AnyAgent, { output }: Reply): void {
   if (output.some(({ type }) => type === 'function_call')) return;
-  const parts = output.flatMap((item) => (item.type === 'message' && item.role === 'assistant' ? item.content : []));
-  const text = parts.map((part) => (part.type === 'output_text' ? part.text : '')).join('');
+  const text = textIn(output);
   if (text) agent.processFinalOutput(text);
 }
 
@@ -126,7 +158,11 @@ export function recordedModel(sdk: Sdk, session: Session, { agent, name, resolve
     converse(itemsOf(request));
     const reply = await session.model({
       model: name,
-      call: async (signal) => ask(sdk, await resolve(), request, callIds, signal),
+      async call(signal, bare) {
+        const model = await resolve();
+        return ask(sdk, model, sendable(sdk, model, request, bare), callIds, signal);
+      },
+      written: ({ output }) => output.map((item) => item.type === 'function_call' && item.arguments),
       check(reply) {
         checkOutput(agent, reply);
         checkCalls(request, reply);

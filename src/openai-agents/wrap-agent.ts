@@ -6,7 +6,9 @@ import type { Agent } from '../agent/plan';
 import { messageOf } from '../protocol/errors';
 import { parseDefinition } from '../protocol/parse';
 import { overridesSchema, type Delegation, type WrapOptions } from '../wrap/options';
-import { fromJsonSchema, type ToolOverride } from '../wrap/overrides';
+import { fromJsonSchema } from '../wrap/json-schema';
+import { isCallable } from '../wrap/mcp';
+import type { ToolOverride } from '../wrap/overrides';
 import type { WrappedTool } from '../wrap/tools';
 import { wrap, type Running } from '../wrap/wrap';
 import { withPlainUndo } from './context';
@@ -57,7 +59,8 @@ function verdictIn(sdk: Sdk, error: unknown): string | undefined {
 
 async function listTools({ servers }: Graph, named: string[], { session }: Running) {
   const listings = new Map<MCPServer, Listed>();
-  for (const server of servers) listings.set(server, await session.record('mcp-list', () => server.listTools()));
+  for (const server of servers)
+    listings.set(server, await session.record('mcp-list', async () => (await server.listTools()).filter(isCallable)));
   const names = [...listings.values()].flat().map(({ name }) => name);
   const stray = named.find((name) => !names.includes(name));
   if (stray !== undefined)

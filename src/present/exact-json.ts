@@ -15,6 +15,9 @@ function endOfString(text: string, start: number): number {
   return at + 1;
 }
 
+const isChanged = (literal: string) =>
+  !Number.isFinite(Number(literal)) || decimal(literal) !== decimal(String(Number(literal)));
+
 const brief = (text: string) => (text.length > 60 ? `${text.slice(0, 60)}…` : text);
 
 /** What `JSON.parse` would silently change in a text that it accepts, if anything. */
@@ -33,9 +36,20 @@ export function findLoss(text: string): string | undefined {
       const key = JSON.parse(latestString) as string;
       if (objects.at(-1)?.has(key)) return `has the key ${brief(latestString)} twice, ${where()}. Keep only one`;
       objects.at(-1)?.add(key);
-    } else if (!Number.isFinite(Number(token)) || decimal(token) !== decimal(String(Number(token)))) {
+    } else if (isChanged(token)) {
       return `has the number ${brief(token)} ${where()}, which would be read as ${Number(token)}. Write it as a string`;
     }
+  }
+  return undefined;
+}
+
+/** The first number that `JSON.parse` would change, in a text that it accepts. */
+export function findChangedNumber(text: string): string | undefined {
+  if (syntaxProblem(text)) return undefined;
+  const tokens = /"|-?\d[\d.eE+-]*/g;
+  for (let match; (match = tokens.exec(text));) {
+    if (match[0] === '"') tokens.lastIndex = endOfString(text, match.index);
+    else if (isChanged(match[0])) return brief(match[0]);
   }
   return undefined;
 }

@@ -21,7 +21,7 @@ export const durationSchema = z.union([z.number(), z.string()]).transform((value
 });
 
 /** What is wrong with a value, path by path. */
-function describeIssues(root: string, error: z.ZodError): string {
+export function describeIssues(root: string, error: z.ZodError): string {
   const issues = error.issues.slice(0, 5).map((issue) => `${pathOf(root, issue.path)}: ${issue.message}`);
   return messageOf(issues.join('; ') + (error.issues.length > 5 ? `; and ${error.issues.length - 5} more` : ''));
 }

@@ -103,6 +103,8 @@ export interface TaskRecord extends Span, Tab {
   shown: Record<string, number>;
   /** How many batches running each call of the latest batch has been in, by digest. */
   repeats: Record<string, number>;
+  /** How long each step, or with no `step` the plan, has been told to wait since it last got anywhere. */
+  waited?: { step?: string; for: number }[];
   /** The last planning call was quick enough to share an activity with a step. */
   quickPlan?: boolean;
   /** How the task ends once it has drained. */
@@ -248,6 +250,8 @@ export interface WorkerRecord {
   format?: number;
   /** The tasks for which it is retrying something, or is blocked. */
   troubles?: { task: string; since: number; problem: string }[];
+  /** The MCP servers that its process keeps connections to, as it last found them. */
+  connections?: { name: string; problem?: string }[];
 }
 
 export interface FleetRecord {

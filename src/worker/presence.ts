@@ -5,6 +5,7 @@ import type { WorkerRecord } from '../store/records';
 import { undosOf } from '../agent/lookup';
 import { FORMAT } from '../protocol/checkpoint';
 import { refuseBesideRelease } from '../store/workers';
+import { watchConnections } from './connections';
 
 const FORGET_AFTER = 3_600_000;
 const WITHHELD = "The cause could not be stored. The task's status gives it.";
@@ -17,9 +18,18 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
   const { id, store, agents, heartbeat } = runtime;
   const locks = { gate: 'shared', name: 'workers' } as const;
   const served = [...agents.values()].map(({ name, version }) => ({ name, version }));
+  const connections = watchConnections();
   const put = (troubles?: WorkerRecord['troubles']) =>
     store.write(locks, (db) =>
-      db.workers.put({ id, taskQueue, agents: served, format: FORMAT, until: db.now + 1.5 * heartbeat, troubles }),
+      db.workers.put({
+        id,
+        taskQueue,
+        agents: served,
+        format: FORMAT,
+        until: db.now + 1.5 * heartbeat,
+        troubles,
+        connections: connections(),
+      }),
     );
 
   async function renew(): Promise<void> {

@@ -1,12 +1,16 @@
 import { inspect } from 'node:util';
-import { AttemptError } from '../agent/errors';
+import { AttemptError, RateLimited } from '../agent/errors';
 import { messageOf } from '../protocol/errors';
 
 /** In milliseconds. `unstated` is for a provider that asks for a wait and does not say how long. */
 const WAIT = { least: 100, unstated: 10_000, most: 24 * 3600_000 };
 const OVERFULL = /context[ _-]?(length|window|size|limit)|prompt is too long|too many (input )?tokens|token count/i;
-/** OpenAI reports an empty account with the status of a rate limit, and no wait mends that. */
-const NO_CREDIT = /insufficient_quota/;
+// Providers report these with the status of a rate limit, and no short wait mends them.
+const NO_CREDIT = /insufficient_quota|spend(ing)?[ _](limit|cap)|monthly|usage limits|\blimit: 0\b/i;
+const OVER_THE_RATE = /request too large/i;
+/** Reasoning that the provider no longer takes: what came before it has changed, or what it refers to has expired. */
+const STALE =
+  /bound to a different conversation|invalid .signature. in .thinking|invalid_encrypted_content|item with id '\w+' not found|without its required '?(reasoning|following)/i;
 
 /** Holds the task as `failure` at once. */
 export const hopeless = (message: string, cause?: unknown) => new AttemptError(message, { retry: false, cause });
@@ -53,6 +57,18 @@ function answerIn(thrown: unknown, depth = 3): Answer | undefined {
   };
 }
 
+/**
+ * Makes a model call. If the provider refuses the conversation's earlier reasoning, which costs nothing, it makes the call
+ * again `bare`, without that reasoning.
+ */
+export function shedding<Reply>(call: (bare: boolean) => Promise<Reply>): Promise<Reply> {
+  return call(false).catch((error: unknown) => {
+    const { status, body = '' } = answerIn(error) ?? {};
+    if ((status === 400 || status === 404) && STALE.test(`${messageOf(error)} ${body}`)) return call(true);
+    throw error;
+  });
+}
+
 /** Says whether and when a failed model call is to be made again. The task does the waiting, so a pause interrupts it. */
 export function failureOf(
   model: string,
@@ -75,7 +91,17 @@ export function failureOf(
   if (status === 413 || (!api.isRetryable && OVERFULL.test(`${said} ${body}`))) {
     return hopeless(`The conversation does not fit the model's context. ${remedy}. ${answered}`, error);
   }
-  if (!api.isRetryable || NO_CREDIT.test(body)) return hopeless(answered, error);
+  if (!api.isRetryable) return hopeless(answered, error);
+  if (status === 429 && OVER_THE_RATE.test(`${said} ${body}`))
+    return hopeless(
+      `The request alone is over the account's rate limit. Have the limit raised, or shorten the conversation, and resume. ${answered}`,
+      error,
+    );
+  if (status === 429 && NO_CREDIT.test(`${said} ${body}`))
+    return hopeless(
+      `The account is out of credit or quota. Raise it with the provider, and resume. ${answered}`,
+      error,
+    );
   const retryAfter = askedWait(api.headers) ?? (status === 429 || status === 529 ? WAIT.unstated : undefined);
-  return new AttemptError(answered, { retryAfter, cause: error });
+  return new RateLimited(answered, { retryAfter, cause: error });
 }

@@ -1,4 +1,3 @@
-import { Validator, type Schema } from '@cfworker/json-schema';
 import { z } from 'zod';
 import { AttemptError, NotApplied } from '../agent/errors';
 import { effect, tool } from '../agent/tool';
@@ -30,7 +29,7 @@ export interface Foreign {
 
 export const badDefinition = (problem: string) => new HoldpointError('invalid-definition', problem);
 
-const EFFECT_OPTIONS = ['approval', 'edit', 'key', 'recover', 'settle', 'notApplied'];
+export const EFFECT_OPTIONS = ['approval', 'edit', 'key', 'recover', 'settle', 'notApplied', 'undo'];
 
 /** A mistyped name would leave a tool without the approval that was meant for it. */
 export function checkOverrides(overrides: object, names: string[]): void {
@@ -41,29 +40,6 @@ export function checkOverrides(overrides: object, names: string[]): void {
 
 export function overrideFor<Override>(overrides: Record<string, Override>, name: string): Override | undefined {
   return Object.hasOwn(overrides, name) ? overrides[name] : undefined;
-}
-
-/** The validator reads a pattern in Unicode mode, and would refuse every value for one that is not valid there. */
-function readable(key: string, value: unknown): unknown {
-  try {
-    if (key === 'pattern' && typeof value === 'string') new RegExp(value, 'u');
-    return value;
-  } catch {
-    return undefined;
-  }
-}
-
-/** Checks against a JSON Schema, and changes nothing. */
-export function fromJsonSchema(schema: object): z.ZodType {
-  const { $schema = '' } = schema as Schema;
-  const validator = new Validator(
-    JSON.parse(JSON.stringify(schema), readable) as Schema,
-    $schema.includes('draft-07') ? '7' : '2020-12',
-  );
-  return z.unknown().superRefine((value, context) => {
-    for (const { instanceLocation, error } of validator.validate(value).errors)
-      context.addIssue({ code: 'custom', message: error, path: instanceLocation.split('/').slice(1) });
-  });
 }
 
 /** Tools from elsewhere are written for a result that is sent as JSON, in which a Date is a string. */

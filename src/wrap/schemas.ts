@@ -1,8 +1,17 @@
 import { z } from 'zod';
+import { messageOf } from '../protocol/errors';
 import { isObject } from '../protocol/json';
-import { fromJsonSchema } from './overrides';
+import { fromJsonSchema } from './json-schema';
 
 type Standard = { '~standard': Pick<z.ZodType['~standard'], 'validate'> };
+
+const ASYNC = new z.core.$ZodAsyncError().message;
+
+/** Whether this is what zod throws at an async check. */
+export const needsAwait = (error: unknown) => messageOf(error).includes(ASYNC);
+
+export const asyncProblem = (tool: string) =>
+  `Tool ${tool} has an async schema, which the gate cannot wait for. Move that check into the tool.`;
 
 /** Whether the schema needs to wait in order to check this value. */
 export function isAsync(given: unknown, value: unknown): boolean {
@@ -26,8 +35,8 @@ function fromStandard({ '~standard': schema }: Standard): z.ZodType {
 }
 
 /** A tool's schema as zod 4, from that, any Standard Schema (such as zod 3), or JSON Schema. */
-export function schemaOf(given: unknown): z.ZodType {
+export function schemaOf(given: unknown, owner?: string): z.ZodType {
   if (given instanceof z.ZodType) return given;
   if ('~standard' in Object(given)) return fromStandard(given as Standard);
-  return isObject(given) ? fromJsonSchema(given) : z.unknown();
+  return isObject(given) ? fromJsonSchema(given, owner) : z.unknown();
 }

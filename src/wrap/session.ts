@@ -1,8 +1,8 @@
-import { z } from 'zod';
 import type { Extras } from '../agent/function/program';
 import type { RecordOptions, StepFunction } from '../agent/function/types';
 import type { Stored } from '../agent/stored';
 import type { ToolContext } from '../agent/tool';
+import { findChangedNumber, syntaxProblem } from '../present/exact-json';
 import { digest, shortId } from '../protocol/digest';
 import { messageOf } from '../protocol/errors';
 import { parse } from '../protocol/parse';
@@ -10,6 +10,8 @@ import { hopeless } from './failures';
 import type { Live } from './live';
 import { callModel, type ModelRequest, type PriceList } from './models';
 import { asSent } from './overrides';
+import { numberProblem } from './reading';
+import { asyncProblem, needsAwait } from './schemas';
 import { outcomeOf, type Entry, type Outcome } from './tools';
 
 /** A message as the review page shows it. Parts are `text`, `reasoning`, `tool-call` and `tool-result`, as in the AI SDK. */
@@ -28,12 +30,13 @@ export interface Replaying extends Extras {
   stop: (error: unknown) => void;
   stopped: boolean;
   sessions: Map<string, Session>;
+  /** Arguments that lost digits when they were parsed, as the model wrote them, by the digest of what they became. */
+  misread: Map<string, string>;
 }
 
 const never = () => new Promise<never>(() => undefined);
 /** Leaves room in a step's name for its own label. */
 const PATH = 90;
-const ASYNC_SCHEMA = new z.core.$ZodAsyncError().message;
 
 /**
  * One loop of a framework in one replay: a model call, then its tool calls, and so on. Loops that run side by side, such as
@@ -87,8 +90,9 @@ export class Session {
     const name = this.path + this.count('model');
     this.open.add(name);
     const { prices, model } = this.replay;
-    return this.closure(name, (context) => callModel(request, prices, context), model).then((reply) => {
+    return this.closure(name, (context) => callModel(request, prices, context, this.turns), model).then((reply) => {
       this.open.delete(name);
+      for (const text of request.written?.(reply as Reply) ?? []) this.noteWritten(text);
       return reply as Reply;
     });
   }
@@ -146,6 +150,13 @@ export class Session {
     return !this.replay.stopped;
   }
 
+  private noteWritten(text: unknown): void {
+    if (typeof text !== 'string' || syntaxProblem(text)) return;
+    const key = digest(asSent(JSON.parse(text)));
+    if (findChangedNumber(text)) this.replay.misread.set(key, text);
+    else this.replay.misread.delete(key);
+  }
+
   private count(label: string, counts = this.counts, by = 1): string {
     const short = label.slice(0, 64);
     const n = counts.get(short) ?? 0;
@@ -185,14 +196,14 @@ export class Session {
   ): Promise<Outcome> {
     const { replay } = this;
     const { code } = entry;
+    const misread = replay.misread.size > 0 ? replay.misread.get(digest(asSent(written))) : undefined;
+    const rounded = numberProblem(code.kind, written, misread);
+    if (rounded) return { outcome: 'failed', message: rounded };
     const input = asSent(entry.inputOf(written));
     try {
       parse(code.input, structuredClone(input), 'input', (problem) => new Error(problem));
     } catch (error) {
-      if (messageOf(error).includes(ASYNC_SCHEMA))
-        throw hopeless(
-          `Tool ${tool} has an async schema, which the gate cannot wait for. Move that check into the tool.`,
-        );
+      if (needsAwait(error)) throw hopeless(asyncProblem(tool));
       return { outcome: 'failed', message: `The arguments are invalid, so nothing ran. ${messageOf(error)}` };
     }
     // A reviewer is not asked the same thing twice, whether by the model or by a framework's retry.

@@ -64,6 +64,7 @@ export function wrap<Schema extends z.ZodType, Result>(
             stop,
             stopped: false,
             sessions: new Map(),
+            misread: new Map(),
           };
           framework.run({ session: new Session(replay), prompt: prompt(input), task, input, fail }).then((result) => {
             if ([...replay.sessions.values()].every((session) => session.isWaiting()))

@@ -29,7 +29,12 @@ describe.each(WIRES)('on the %s wire', (wire) => {
     const provider = await startProvider([{}, { text: 'Fine.' }]);
     onEnd(provider.stop);
     const call = { type: 'tool-call', toolCallId: 'a', toolName: 'quote', input: {} } as const;
-    const asking = modelOn(wire, provider.url).doGenerate({ prompt: [{ role: 'assistant', content: [call] }] });
+    const asking = modelOn(wire, provider.url).doGenerate({
+      prompt: [
+        { role: 'user', content: [{ type: 'text', text: 'Go.' }] },
+        { role: 'assistant', content: [call] },
+      ],
+    });
     await expect(asking).rejects.toThrow('each tool call needs one result');
   });
 
@@ -37,7 +42,13 @@ describe.each(WIRES)('on the %s wire', (wire) => {
     const overfull =
       wire === 'openai'
         ? refusal(400, 'context_length_exceeded', 'Please reduce the length of the messages.')
-        : refusal(400, 'invalid_request_error', 'prompt is too long: 210000 tokens > 200000 maximum');
+        : wire === 'gemini'
+          ? refusal(
+              400,
+              'INVALID_ARGUMENT',
+              'The input token count (2000000) exceeds the maximum number of tokens allowed.',
+            )
+          : refusal(400, 'invalid_request_error', 'prompt is too long: 210000 tokens > 200000 maximum');
     const lines = [refusal(401, 'authentication_error', 'invalid key'), overfull, { text: 'Hal', cutOff: true }];
     const { task, provider } = await begin(wire, (_, count) => lines[count - 1] ?? { text: 'Hi.' });
     for (const [index, cause] of [/refused the key.*invalid key/, /does not fit.*compact/, /cut off/].entries()) {

@@ -185,18 +185,14 @@ test("a model that prepareStep names comes from the SDK's default provider", asy
 
 const HOSTED_MCP = { anthropic: { mcpServers: [{ type: 'url', name: 'shop', url: 'http://127.0.0.1/mcp' }] } };
 
-test.each([
-  [() => ({ prepareStep: () => ({ providerOptions: HOSTED_MCP }) }), /mcpServers.*provider/, 0],
-  [
-    ({ purchase }) => ({ tools: { purchase: purchase({ inputSchema: Order.refine(async () => true) }) } }),
-    /purchase has an async schema/,
-    1,
-  ],
-])('what shows only in a run holds the task: %#', async (make, reason, requests) => {
-  const on = await wrapped([{ calls: [order()] }, DONE], make);
-  expect((await on.heldFor(await on.start(), 'failure')).reason).toMatch(reason);
-  expect([on.requests.length, on.bought()]).toEqual([requests, []]);
-});
+test.each([[() => ({ prepareStep: () => ({ providerOptions: HOSTED_MCP }) }), /mcpServers.*provider/, 0]])(
+  'what shows only in a run holds the task: %#',
+  async (make, reason, requests) => {
+    const on = await wrapped([{ calls: [order()] }, DONE], make);
+    expect((await on.heldFor(await on.start(), 'failure')).reason).toMatch(reason);
+    expect([on.requests.length, on.bought()]).toEqual([requests, []]);
+  },
+);
 
 test("the task's input gives the prompt, the call options and, through prepareCall, the tools' context", async () => {
   const on = await wrapped(

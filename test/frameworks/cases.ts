@@ -4,9 +4,11 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { trace } from '@opentelemetry/api';
 import { memoryEnvironment } from 'holdpoint/testing';
 import { startShop } from '../../examples/services/shop';
 import { refusal, startProvider, type Lines } from '../ai/fixtures/provider';
+import { recordSpans } from '../support/tracing';
 import { build, TOOLS, type Build, type Spec } from './subject';
 
 export interface Bench {
@@ -36,6 +38,7 @@ export async function stage({ subject, onEnd }: Bench, lines: Lines, spec: Parti
     shop,
     start,
     requests: provider.requests,
+    expire: provider.expire,
     /** New code, so that nothing can have been kept in memory. */
     redeploy: async () => env.deploy([await make()]),
     bought: () => shop.charges().map(({ sku, cents }) => `${sku} ${cents}`),
@@ -252,6 +255,63 @@ export const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     await on.finished(task);
     assert.match(on.told()[0]!, /It went out/);
     assert.deepEqual(readFileSync(mcpLog, 'utf8').match(/hello|throw/g), ['hello', 'throw']);
+  },
+
+  async 'no purchase is made on a number that was changed, and the model is told'(bench) {
+    const buying = (cents: string) => ({ calls: [{ tool: 'purchase', raw: `{"sku":"tea","cents":${cents}}` }] });
+    const on = await stage(bench, [
+      buying('1234567890123456789'),
+      buying('500.00000000000000001'),
+      buying('500'),
+      DONE,
+    ]);
+    await on.finished(await on.start());
+    assert.deepEqual(on.bought(), ['tea 500']);
+    assert.match(on.requests[1]!.results[0]!.text, /cannot be kept exactly|too large|too.big/i);
+    assert.match(on.requests[2]!.results[0]!.text, /cannot be kept exactly/);
+  },
+
+  async 'an empty reply is asked for again, and then holds the task'(bench) {
+    const lines = (_, count) => [{}, { text: ' ' }, {}, { calls: [{ tool: 'quote', raw: '' }] }][count - 1] ?? DONE;
+    const on = await stage(bench, lines, { options: { model: { retry: { backoff: 1 } } } });
+    const task = await on.start();
+    assert.match((await on.heldFor(task, 'failure')).reason, /It was empty/);
+    await task.resume();
+    assert.equal(await on.finished(task), 'Done.');
+  },
+
+  async "a conversation goes on after a month's pause, and after its reasoning is refused"(bench) {
+    const stale = refusal(400, 'invalid_request_error', 'The block is bound to a different conversation.');
+    const thought = { text: 'The price is fair.', signature: 'c2lnbmVk' };
+    const on = await stage(
+      bench,
+      (_, count) => [{ ...BUY, thought, text: 'I will buy it.' }, stale][count - 1] ?? DONE,
+    );
+    const task = await on.start();
+    const { request } = await on.heldFor(task, 'approval');
+    on.expire();
+    await task.approve(request, { by });
+    assert.equal(await on.finished(task), 'Done.');
+    assert.ok(on.requests.every(({ items, body }) => !items || body.store === false));
+    assert.match(JSON.stringify(on.requests[2]!.body), /I will buy it/);
+    assert.doesNotMatch(JSON.stringify(on.requests[2]!.body), /price is fair/);
+  },
+
+  async 'model calls and tools are spans of one trace, with nothing of what was said'(bench) {
+    const spans = recordSpans();
+    bench.onEnd(() => trace.disable());
+    const on = await stage(bench, [QUOTE, CHEAP, DONE]);
+    await on.finished(await on.start());
+    const ours = spans.all().filter(({ attributes }) => attributes['gen_ai.operation.name']);
+    const names = ours.map(({ name }) => name).sort();
+    assert.deepEqual(names, [
+      ...Array(3).fill('chat gpt-4.1'),
+      'execute_tool purchase',
+      'execute_tool quote',
+      'invoke_agent shopper',
+    ]);
+    assert.equal(new Set(ours.map((span) => span.spanContext().traceId)).size, 1);
+    assert.doesNotMatch(JSON.stringify(ours.map(({ attributes }) => attributes)), /tea|Done/);
   },
 
   async 'a hosted tool, and an override that fits no tool, are refused at once'(bench) {

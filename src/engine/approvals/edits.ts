@@ -8,6 +8,7 @@ import { diff } from '../../protocol/diff';
 import { digest } from '../../protocol/digest';
 import { messageOf, Refusal } from '../../protocol/errors';
 import { exact, pathOf, type Json } from '../../protocol/json';
+import { roundingIn } from '../../protocol/numbers';
 import { nameSome } from '../../present/text';
 import type { TaskTransaction } from '../task/transaction';
 
@@ -75,6 +76,8 @@ function prepareEdit({ id }: TaskTransaction, agent: Agent, step: PendingStep, e
   try {
     const input = exact(edited, 'input');
     const prepared = prepare(agent, id, { ...step, input });
+    const rounding = roundingIn([input, prepared.input]);
+    if (rounding) throw new Error(rounding);
     refuseIgnored(step, input, prepared);
     return { parsed: prepared.input, call: { input, effective: effectiveOf(input, prepared.input), ...prepared.keys } };
   } catch (error) {

@@ -3,6 +3,7 @@ import { changedPaths } from '../../agent/effective';
 import type { Effect } from '../../agent/tool';
 import { digest } from '../../protocol/digest';
 import type { PendingStep } from '../../protocol/checkpoint';
+import { roundingIn } from '../../protocol/numbers';
 import { iso } from '../../protocol/time';
 import { isDamage } from '../../store/encoding';
 import type { EffectRecord } from '../../store/records';
@@ -72,6 +73,9 @@ export async function entryFor(tx: TaskTransaction, step: PendingStep): Promise<
 /** Does what the ledger allows for the step's key. */
 export async function admitEffect(tx: TaskTransaction, prepared: PreparedStep<Effect>): Promise<Work | undefined> {
   const { step, code } = prepared;
+  // Before the ledger is read: two ids that round alike would share a business key.
+  const rounding = !step.claimed && roundingIn([step.input, prepared.input]);
+  if (rounding) return void giveUp(tx, step, `Nothing ran: ${rounding}`);
   const fingerprint = digest(step.input);
   let entry;
   try {

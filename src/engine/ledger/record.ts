@@ -2,7 +2,8 @@ import { beyond, type Spend } from '../../protocol/budget';
 import type { PendingStep } from '../../protocol/checkpoint';
 import type { EffectRecord } from '../../store/records';
 import { charge, drawDown, refund } from '../gate/budgets';
-import { complete, giveUp, noteFailure, scheduleRetry } from '../task/outcomes';
+import { complete, giveUp, noteFailure } from '../task/outcomes';
+import { scheduleRetry } from '../task/retries';
 import { failureOf, type Report, type Ticket } from '../task/tickets';
 import type { TaskTransaction } from '../task/transaction';
 import { awaitLedger, completeWith, doneFrom, holdInDoubt, paysFor } from './doubts';
@@ -48,7 +49,7 @@ export async function recordEffect(
   const failure = failureOf(report);
   noteFailure(tx, step, report, failure, failure.notApplied ? 'failed' : 'unknown');
   if (entry.open.length > 0 && !code.recover) return holdInDoubt(tx, step, entry);
-  const again = report.interrupted || scheduleRetry(tx, step, code.retry, failure);
+  const again = report.interrupted || scheduleRetry(tx, step, code, failure);
   if (entry.open.length > 0) {
     // Out of attempts, a lookup may still answer. If nothing can, the next admit asks a person.
     if (!again) step.attempts = Math.max(step.attempts, code.retry.attempts);

@@ -10,7 +10,7 @@ import { shellWord } from '../../present/text';
 import { shownHolds } from '../../store/tasks';
 import { adopt } from '../checkpoint/migrate';
 import { answer } from './answers';
-import { resetTries } from './outcomes';
+import { resetTries } from './retries';
 import { answerClosed, closeRequest, findRequest } from './requests';
 import { cancel } from './cancel';
 import { isResting } from './readiness';

@@ -1,10 +1,8 @@
-import type { RetryRule } from '../../agent/options';
 import type { Actor, AuditEvent } from '../../protocol/audit';
-import type { CompletedStep, PendingStep, Tries } from '../../protocol/checkpoint';
+import type { CompletedStep, PendingStep } from '../../protocol/checkpoint';
 import { shortId } from '../../protocol/digest';
 import type { Json } from '../../protocol/json';
 import { notesOf, setUndoing } from '../../protocol/notes';
-import { iso } from '../../protocol/time';
 import { refund } from '../gate/budgets';
 import { addNews } from './readiness';
 import type { Failure, Report } from './tickets';
@@ -32,6 +30,7 @@ export function complete(
   const { name, tool, key } = step;
   if (ending.outcome !== 'done') refund(tx, step);
   tx.head.pending = tx.head.pending.filter((other) => other !== step);
+  endWaiting(tx, name);
   tx.change({ completed: endedStep(step, ending) });
   const { passive, unwanted, withdrawn } = notesOf(step);
   // These are what decides a race, or makes a function change course.
@@ -69,25 +68,9 @@ export function noteFailure(
   tx.audit({ type: 'attempt', step: step.name, outcome: interrupted ? 'interrupted' : outcome, error, thrown, cost });
 }
 
-/** Counts a failed attempt and sets the time of the next. Returns false if there is to be none. */
-export function scheduleRetry(
-  tx: TaskTransaction,
-  tries: Tries,
-  rule: RetryRule,
-  { retry, retryAfter }: Failure,
-): boolean {
-  if (retryAfter === undefined || !retry) tries.attempts++;
-  if (!retry || tries.attempts >= rule.attempts) return false;
-  const backoff = Math.min(rule.backoff * 2 ** Math.min(tries.attempts - 1, 40), rule.maxBackoff);
-  tries.retryAt = iso(tx.now + (retryAfter ?? backoff));
-  return true;
-}
-
-/** A person has asked for another go. */
-export function resetTries(tries: Tries & Pick<PendingStep, 'failedLookups'>): void {
-  tries.attempts = 0;
-  delete tries.retryAt;
-  delete tries.failedLookups;
+/** Forgets how long a step, or with none the plan, was told to wait. */
+export function endWaiting({ task }: TaskTransaction, step?: string): void {
+  task.waited &&= task.waited.filter((wait) => wait.step !== step);
 }
 
 /** Ends the task early, once it has drained. */

@@ -9,7 +9,8 @@ import { digest } from '../../protocol/digest';
 import { messageOf } from '../../protocol/errors';
 import { iso } from '../../protocol/time';
 import { affords, charge, tightestLimits } from '../gate/budgets';
-import { giveUp, scheduleRetry } from './outcomes';
+import { endWaiting, giveUp } from './outcomes';
+import { scheduleRetry } from './retries';
 import { runCode, type Run, type RunContext } from './run-code';
 import { failureOf, type Ending, type Report, type Ticket, type Work } from './tickets';
 import type { TaskTransaction } from './transaction';
@@ -48,6 +49,7 @@ async function applyDecision(
   if (recorderOf(agent)) task.news = { latest: 0, urgent: 0, ...task.news, heard: news };
   const steps = decided.next === 'steps' ? structuredClone(decided.steps) : [];
   delete head.planning;
+  endWaiting(tx);
   task.quickPlan = (cost.time ?? 0) < QUICK && !cost.tokens && !cost.micros;
   if (Object.keys(decided.change).length > 0) tx.change(decided.change);
   tx.audit({ type: 'planned', next: decided.next, steps: steps.map(({ name, tool }) => ({ name, tool })), cost });
@@ -120,10 +122,10 @@ export async function recordPlan(tx: TaskTransaction, ticket: Ticket<'plan'>, re
   if (report.how === 'decided') return applyDecision(tx, ticket, report.decided, cost);
   const failure = failureOf(report);
   const { error, thrown } = failure;
-  const tries = Object.assign((tx.head.planning ??= { attempts: 0 }), { error });
+  Object.assign((tx.head.planning ??= { attempts: 0 }), { error });
   tx.audit({ type: 'attempt', outcome: interrupted ? 'interrupted' : 'failed', error, thrown, cost });
   if (report.how === 'unusable')
     giveUp(tx, undefined, `The plan's decision was refused, and nothing of it was saved: ${error}`);
-  else if (!interrupted && !scheduleRetry(tx, tries, agent.planning.retry, failure))
+  else if (!interrupted && !scheduleRetry(tx, undefined, agent.planning, failure))
     giveUp(tx, undefined, `The plan failed: ${error}`);
 }

@@ -1,4 +1,4 @@
-import { AttemptError, NotApplied } from '../../agent/errors';
+import { AttemptError, NotApplied, RateLimited } from '../../agent/errors';
 import type { ToolContext } from '../../agent/tool';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { messageOf } from '../../protocol/errors';
@@ -41,10 +41,19 @@ function threw(thrown: unknown): Ending {
   const { retry = true, retryAfter } = thrown instanceof AttemptError ? thrown : {};
   // An `AttemptError` has the words that its author chose for the plan.
   const error = thrown instanceof AttemptError ? messageOf(thrown) : summarise(thrown);
+  const patience = thrown instanceof RateLimited ? thrown.patience : undefined;
   const notApplied = thrown instanceof NotApplied;
   return {
     how: 'threw',
-    failure: { error, thrown: detail(thrown), retry, retryAfter, notApplied, diverged: thrown instanceof Diverged },
+    failure: {
+      error,
+      thrown: detail(thrown),
+      retry,
+      retryAfter,
+      patience,
+      notApplied,
+      diverged: thrown instanceof Diverged,
+    },
   };
 }
 

@@ -37,6 +37,8 @@ export interface Failure {
   thrown?: string;
   retry: boolean;
   retryAfter?: number;
+  /** How long such waits may go on before the task holds. */
+  patience?: number;
   /** The code is certain that it changed nothing. */
   notApplied: boolean;
   /** It is a closure that its function no longer asks for. */

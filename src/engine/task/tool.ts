@@ -1,7 +1,8 @@
 import type { Tool } from '../../agent/tool';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { affords, charge, drawDown, refund, reserve } from '../gate/budgets';
-import { complete, giveUp, holdFailure, noteFailure, scheduleRetry } from './outcomes';
+import { complete, giveUp, holdFailure, noteFailure } from './outcomes';
+import { scheduleRetry } from './retries';
 import { runCode, toolContext, type Run, type RunContext } from './run-code';
 import { failureOf, type PreparedStep, type Report, type Ticket, type Work } from './tickets';
 import type { TaskTransaction } from './transaction';
@@ -46,6 +47,6 @@ export function recordTool(
     if (++step.attempts >= Math.max(code.retry.attempts, 2)) holdFailure(tx, step, failure.error);
     return;
   }
-  const again = report.how === 'threw' && (report.interrupted || scheduleRetry(tx, step, code.retry, failure));
+  const again = report.how === 'threw' && (report.interrupted || scheduleRetry(tx, step, code, failure));
   if (!again) giveUp(tx, step, failure.error);
 }
