@@ -5,21 +5,24 @@ import type { ActivityCall, Reply, TaskActivities } from '../protocol/calls';
 import { SEARCH_ATTRIBUTES } from '../protocol/names';
 import type { Execution, Runtime } from '../engine/runtime';
 import { serveCall } from '../engine/serve';
+import { keepBeating } from './heartbeat';
 import { post, wake } from './post';
 
 const RECHECK_SEARCH_ATTRIBUTES = 60_000;
 
-function executionOf(runtime: Runtime, context: Context): Execution {
+function executionOf(runtime: Runtime, context: Context): Execution & { end: (cancelRequested?: boolean) => void } {
   const { workflowExecution, taskQueue } = context.info;
   if (!workflowExecution) throw new Error("holdpoint's activities run only for its workflows.");
   const { workflowId: task, runId: run } = workflowExecution;
   const [interrupt, abandon] = [new AbortController(), new AbortController()];
+  function end(cancelRequested?: boolean) {
+    if (cancelRequested) interrupt.abort();
+    abandon.abort();
+  }
   context.cancellationSignal.addEventListener('abort', () => {
     const { cancelRequested, workerShutdown } = context.cancellationDetails ?? {};
     // A worker that is shutting down finishes its steps, whatever its grace time.
-    if (workerShutdown && !cancelRequested) return;
-    if (cancelRequested) interrupt.abort();
-    abandon.abort();
+    if (!workerShutdown || cancelRequested) end(cancelRequested);
   });
   const warn = (message: string) => void context.log.warn(message);
   return {
@@ -30,7 +33,8 @@ function executionOf(runtime: Runtime, context: Context): Execution {
     id: randomUUID(),
     interrupt: interrupt.signal,
     abandon: abandon.signal,
-    stopping: () => context.cancellationSignal.aborted,
+    end,
+    stopping: () => context.cancellationSignal.aborted || abandon.signal.aborted,
     wake: (whom = task) => wake(context.client, whom).catch(() => warn('The task could not be woken.')),
     warn,
   };
@@ -49,8 +53,8 @@ async function hasSearchAttributes(client: Client): Promise<boolean> {
     );
 }
 
-/** The activities of the `agentTask` workflow. They differ only in the names that Temporal shows. */
-export function taskActivities(runtime: Runtime): TaskActivities {
+/** The activities of the `agentTask` workflow. They differ only in the names that Temporal shows. `isShared` says that the worker's heartbeat throttle is not holdpoint's. */
+export function taskActivities(runtime: Runtime, isShared = false): TaskActivities {
   let searchable: { answer: Promise<boolean>; at: number } | undefined;
   function isSearchable(client: Client): Promise<boolean> {
     if (!searchable || Date.now() - searchable.at > RECHECK_SEARCH_ATTRIBUTES)
@@ -60,15 +64,13 @@ export function taskActivities(runtime: Runtime): TaskActivities {
 
   function serve(call: ActivityCall): Promise<Reply> {
     const context = Context.current();
-    const { client, info } = context;
+    const { client } = context;
     const execution = executionOf(runtime, context);
-    const beat = info.heartbeatTimeoutMs
-      ? setInterval(() => context.heartbeat(), Math.min(info.heartbeatTimeoutMs / 5, 500))
-      : undefined;
+    const stopBeating = keepBeating(context, isShared ? execution.end : undefined);
     return serveCall(execution, call, {
       hasSearchAttributes: () => isSearchable(client),
       post: (message) => post(client, execution, message),
-    }).finally(() => clearInterval(beat));
+    }).finally(stopBeating);
   }
 
   return {

@@ -63,7 +63,10 @@ export async function dev(session: Session, module: string, flags: DevFlags): Pr
   try {
     await writeFile(portFile, String(server.port));
     const temporal = { connection: server.environment.nativeConnection, namespace: USUAL.namespace };
-    const worker = await createWorker({ ...(await session.config()), agents, temporal });
+    // No version is current on a new server, so a versioned worker would be given nothing.
+    const { workerDeploymentOptions, ...config } = await session.config();
+    if (workerDeploymentOptions) session.note('The dev server does not use Worker Versioning.');
+    const worker = await createWorker({ ...config, agents, temporal });
     const { address, uiAddress: ui } = server;
     const { about, rows } = describeWorker(worker, agents);
     const env = settingsFor(server);

@@ -212,7 +212,7 @@ async function findFaults(session: Session, link: Link, codecs: PayloadCodec[]):
 export async function doctor(session: Session): Promise<void> {
   const link = await session.link();
   const server = await checkServer(link).catch(failure);
-  const { codecs = [] } = await session.config();
+  const { codecs } = link;
   const up = server.state === 'ok';
   const findings = {
     configuration: { state: 'ok', detail: findConfig(session.options.config) ?? 'No module: the defaults apply.' },

@@ -9,6 +9,7 @@ import * as rehearse from './commands/rehearse';
 import * as serve from './commands/serve';
 import * as steer from './commands/steer';
 import * as tasks from './commands/tasks';
+import { loadEnvFiles } from './env-file';
 import { exit, EXIT, report, UsageError } from './exit';
 import { nonEmpty } from './flags';
 import type { GlobalOptions } from './session';
@@ -39,6 +40,12 @@ function createProgram(): Command {
     .option('--config <module>', 'the configuration module (default: HOLDPOINT_CONFIG, holdpoint.config.*)', nonEmpty)
     .option('--store <location>', 'a SQLite path or a PostgreSQL URL (default: HOLDPOINT_STORE)', nonEmpty)
     .option('--task-queue <name>', "the workers' task queue (default: HOLDPOINT_TASK_QUEUE, holdpoint)", nonEmpty)
+    .option(
+      '--env-file <file>',
+      'set variables that are not set from this file; repeatable',
+      (file, files: string[] = []) => [...files, file],
+    )
+    .hook('preAction', (command) => loadEnvFiles(command.opts<GlobalOptions>().envFile))
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: () => undefined })
     .exitOverride();

@@ -13,6 +13,7 @@ export interface GlobalOptions {
   config?: string;
   store?: string;
   taskQueue?: string;
+  envFile?: string[];
 }
 
 export function withoutPassword(store: string): string {
@@ -98,9 +99,10 @@ export class Session {
 
   /** A command to show, with the flags that make it reach the same tasks as this one. */
   commandLine(...words: string[]): string {
-    const { config, store, taskQueue } = this.options;
+    const { config, store, taskQueue, envFile = [] } = this.options;
     const flags = { '--config': config, '--store': store && withoutPassword(store), '--task-queue': taskQueue };
     const given = Object.entries(flags).flatMap(([flag, value]) => (value === undefined ? [] : [flag, value]));
+    given.push(...envFile.flatMap((file) => ['--env-file', file]));
     const end = words.includes('--') ? words.indexOf('--') : words.length;
     return ['holdpoint', ...words.toSpliced(end, 0, ...given)].map(shellWord).join(' ');
   }

@@ -6,7 +6,7 @@ import type { Session } from './session';
 export async function setup(session: Session): Promise<void> {
   const [config, link] = [await session.config(), await session.link()];
   const { namespace } = link;
-  const store = await openStore({ store: config.store, codecs: config.codecs, namespace, create: true });
+  const store = await openStore({ store: config.store, codecs: link.codecs, namespace, create: true });
   await store.close();
   const ready = safe`The store at ${store.location} is ready.`;
 

@@ -16,7 +16,7 @@ import { attachmentId } from '../store/tasks';
 import { saying, submit } from './answers';
 import { GRPC, grpcStatus } from './link';
 import { workflowResult } from './ending';
-import { TaskWorkflow } from './workflow';
+import { isOpen, TaskWorkflow } from './workflow';
 
 /** How long a task may report a problem, such as a store outage, before a command that waits on it gives up. */
 const PROBLEM_PATIENCE = 20_000;
@@ -68,7 +68,7 @@ export async function watch<T>(
         `Task ${workflow.id} is still ${standing.status ?? 'starting'}. ${meanwhile}`,
       );
     // A workflow that was terminated goes on answering queries as it last stood.
-    if (wait === 500 && (await workflow.describe()).status.name !== 'RUNNING') await workflowResult(workflow);
+    if (wait === 500 && !isOpen(await workflow.describe())) await workflowResult(workflow);
     await sleep(wait);
   }
 }
@@ -203,11 +203,7 @@ export async function send(
       const sentence = closed ? `The ${name} may or may not have been applied.` : queued;
       return saying(sentence, { tookEffect: closed ? 'unknown' : 'queued', commandId: id })(error);
     });
-    if (
-      verdict.code === 'task-ended' &&
-      fields.request !== undefined &&
-      (await to.describe()).status.name !== 'RUNNING'
-    ) {
+    if (verdict.code === 'task-ended' && fields.request !== undefined && !isOpen(await to.describe())) {
       return tooLate(to, name, fields.request);
     }
     if (verdict.outcome === 'refused') throw new Refusal(verdict.code as RefusalCode, verdict.message);

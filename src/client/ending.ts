@@ -120,7 +120,7 @@ export async function workflowResult(workflow: TaskWorkflow): Promise<unknown> {
   try {
     return await client.workflow.getHandle(workflow.id).result();
   } catch (error) {
-    if (error instanceof WorkflowNotFoundError) throw workflow.unknown();
+    if (error instanceof WorkflowNotFoundError) throw await workflow.unknown();
     if (!(error instanceof WorkflowFailedError)) throw error;
     const { cause } = error;
     const type =

@@ -1,10 +1,11 @@
-import { Client, Connection, isGrpcServiceError, type ConnectionLike } from '@temporalio/client';
-import { defaultPayloadConverter, type DataConverter, type PayloadCodec } from '@temporalio/common';
-import { convertersOf, type Config } from '../protocol/config';
+import { Connection, isGrpcServiceError, type Client, type ConnectionPlugin } from '@temporalio/client';
+import type { PayloadCodec } from '@temporalio/common';
+import { missingPlugins, type Config } from '../protocol/config';
 import { noServer, taskQueueOf, temporalSettings } from './settings';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import { checkClientReads, checkSameCodecs, checkWorkersDecode } from '../store/codec-check';
 import { openStore, type Store } from '../store/store';
+import { clientWith, configure } from './configure';
 import { connect } from './connect';
 
 export interface ClientOptions extends Config {
@@ -33,22 +34,15 @@ export function grpcStatus(error: unknown): number | undefined {
   return error instanceof Object && 'cause' in error ? grpcStatus(error.cause) : undefined;
 }
 
-/** A copy of a client with another data converter. Its plugins have had their say in its options already. */
-function withConverter({ options, connection }: Client, dataConverter: DataConverter): Client {
-  return new Client({
-    ...options,
-    connection: Object.create(connection, { plugins: { value: [] } }) as ConnectionLike,
-    plugins: [],
-    dataConverter,
-  });
-}
-
 /** A client's two ways to reach tasks. Neither is opened until it is needed. */
 export class Link {
   readonly taskQueue: string;
   readonly namespace: string;
   private readonly settings?: ReturnType<typeof temporalSettings>;
-  private readonly codecs: PayloadCodec[];
+  /** The configuration's, or those of its plugins or of the client that was given. */
+  readonly codecs: PayloadCodec[];
+  private readonly configured: ReturnType<typeof configure>;
+  private connection?: Connection;
   private readonly given?: Client;
   private codecsChecked?: Promise<void>;
   private connecting?: Promise<Client>;
@@ -58,16 +52,12 @@ export class Link {
   constructor(private readonly options: ClientOptions) {
     this.taskQueue = taskQueueOf(options);
     this.settings = options.client ? undefined : temporalSettings();
-    this.namespace = options.client?.options.namespace ?? this.settings?.namespace ?? 'default';
-    const { client, codecs = [] } = options;
-    const own = client?.options.loadedDataConverter.payloadCodecs ?? [];
-    this.codecs = own.length > 0 ? own : codecs;
-    const loaded = client?.options.loadedDataConverter;
-    if (client && options.payloadConverterPath && loaded?.payloadConverter === defaultPayloadConverter)
-      this.given = withConverter(client, { ...convertersOf(options), payloadCodecs: this.codecs });
-    else if (client && this.codecs.length > own.length)
-      this.given = withConverter(client, { ...loaded, payloadCodecs: codecs });
-    else this.given = client;
+    const { client } = options;
+    const namespace = client?.options.namespace ?? this.settings?.namespace ?? 'default';
+    this.configured = configure(options, namespace, client);
+    this.namespace = this.configured?.namespace ?? namespace;
+    this.given = client && this.configured ? clientWith(this.configured, client.connection) : client;
+    this.codecs = (this.given?.options.loadedDataConverter ?? this.configured?.dataConverter)?.payloadCodecs ?? [];
   }
 
   private checkCodecs(): Promise<void> {
@@ -80,16 +70,12 @@ export class Link {
   }
 
   temporal(): Promise<Client> {
-    const { given, codecs: payloadCodecs } = this;
+    const { given } = this;
     if (given) return this.checkCodecs().then(() => given);
     if (this.closed) return Promise.reject(new HoldpointError('no-server', CLOSED));
-    return (this.connecting ??= connect(this.settings?.connectionOptions).then(
-      (connection) =>
-        new Client({
-          connection,
-          namespace: this.namespace,
-          dataConverter: { ...convertersOf(this.options), payloadCodecs },
-        }),
+    const plugins = missingPlugins<ConnectionPlugin>(this.options);
+    return (this.connecting ??= connect({ ...this.settings?.connectionOptions, plugins }).then(
+      (connection) => clientWith(this.configured, (this.connection = connection)),
       (error: unknown) => {
         this.connecting = undefined;
         throw noServer(this.settings?.connectionOptions.address, error);
@@ -161,11 +147,12 @@ export class Link {
 
   async close(): Promise<void> {
     this.closed = true;
-    const [client, store] = await Promise.all([
+    const [, store] = await Promise.all([
       this.connecting?.catch(() => undefined),
       this.opening?.catch(() => undefined),
     ]);
-    this.connecting = this.opening = undefined;
-    await Promise.all([client?.connection.close(), store?.close()]);
+    const { connection } = this;
+    this.connecting = this.opening = this.connection = undefined;
+    await Promise.all([connection?.close(), store?.close()]);
   }
 }

@@ -6,7 +6,7 @@ import { isObject } from '../protocol/json';
 import { COMMANDS } from '../protocol/names';
 import { iso } from '../protocol/time';
 import type { Link } from './link';
-import { TaskWorkflow } from './workflow';
+import { isOpen, TaskWorkflow } from './workflow';
 
 /** Of history, read from its end. */
 const PAGES = { size: 30, most: 100 };
@@ -68,7 +68,7 @@ async function latestSignals(client: Client, namespace: string, execution: { wor
 
 async function queuedAt(link: Link, task: string): Promise<QueuedCommand[]> {
   const run = await new TaskWorkflow(link, task).find();
-  if (run?.status.name !== 'RUNNING') return [];
+  if (!run || !isOpen(run)) return [];
   const execution = { workflowId: task, runId: run.runId };
   const signals = await link.ask((client) => latestSignals(client, link.namespace, execution));
   if (signals.length === 0) return [];

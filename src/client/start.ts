@@ -25,7 +25,7 @@ import { saying, submit } from './answers';
 import { deadlineOf, watch, withAttachment, type CommandOptions } from './commands';
 import { argumentsOf, lastSeen } from './history';
 import { workflowResult } from './ending';
-import type { TaskWorkflow } from './workflow';
+import { isOpen, type TaskWorkflow } from './workflow';
 
 export interface StartOptions<Input = unknown> {
   /** Names this job for good. Starting it again with the same input gives the same task. */
@@ -146,7 +146,7 @@ async function awaitObjection(workflow: TaskWorkflow): Promise<void> {
   for (let wait = 10; Date.now() < giveUp; wait = Math.min(wait * 2, 500)) {
     const { status, problem } = await workflow.glance<Standing>(VERDICT_QUERY);
     if (status ?? problem) return;
-    if ((await workflow.describe()).status.name !== 'RUNNING') await workflowResult(workflow);
+    if (!isOpen(await workflow.describe())) await workflowResult(workflow);
     await sleep(wait);
   }
 }
@@ -189,8 +189,7 @@ export async function start(
     if (again || !existing) continue;
     if (![fingerprint, 'unknown'].includes((await fingerprintOf(workflow, existing)) as string))
       throw conflict(workflow.id);
-    if (existing.memo?.[START_MEMO] !== undefined && existing.status.name !== 'RUNNING')
-      return { checked: true, fingerprint };
+    if (existing.memo?.[START_MEMO] !== undefined && !isOpen(existing)) return { checked: true, fingerprint };
     break;
   }
   const ask = (worker: () => Promise<unknown>) =>
@@ -216,7 +215,7 @@ export async function restore(
       'task-open',
       `Task ${id} still has a running workflow. To go on with it, run \`holdpoint resume ${shellWord(id)}\`.`,
     );
-  if (old?.status.name === 'RUNNING') throw open();
+  if (old && isOpen(old)) throw workflow.frozen(old) ?? open();
   // A task that has ended may still have to wake its parent, or those who wait on its key.
   if (hasEnded(head.status) && outbox.length === 0)
     throw new Refusal('task-ended', `Task ${id} has ended as ${head.status}, so there is nothing to restore.`);

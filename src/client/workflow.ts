@@ -4,7 +4,10 @@ import { PayloadConverterError, ValueError } from '@temporalio/common';
 import type { WorkflowExecutionDescription, WorkflowHandle } from '@temporalio/client';
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
 import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import { hasEnded } from '../protocol/status';
+import { shellWord } from '../present/text';
 import type { Store } from '../store/store';
+import { scanTasks } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
 import { grpcStatus, type Link } from './link';
 
@@ -13,6 +16,9 @@ const QUERY_TIMEOUT = 3000;
 /** How often it asks in all: of a worker that is known to be alive, and of one that Temporal lists but may be dead. */
 const TRIES = { alive: 20, listed: 5, none: 1 };
 const UNANSWERED = [1, 4, 8, 9, 14];
+
+export const isOpen = (run?: WorkflowExecutionDescription) =>
+  run?.status.name === 'RUNNING' || run?.status.name === 'PAUSED';
 
 /** A task's workflow, with Temporal's errors put in holdpoint's words. */
 export class TaskWorkflow {
@@ -40,15 +46,34 @@ export class TaskWorkflow {
   async describe(): Promise<WorkflowExecutionDescription> {
     const description = await this.find();
     if (description?.type === TASK_WORKFLOW) return description;
-    throw this.unknown();
+    throw await this.unknown();
   }
 
-  unknown(): HoldpointError {
+  async unknown(): Promise<HoldpointError> {
+    const stored = await this.link
+      .storeIfAny()
+      .then((store) => store?.read((db) => scanTasks(db, { id: this.id })))
+      .catch(() => undefined);
+    const status = stored?.tasks[0]?.head.status;
+    if (status && !hasEnded(status)) {
+      const problem = `Task ${this.id} is ${status} in the store, but namespace ${this.link.namespace} has no workflow for it`;
+      const remedy = `If that was deleted, run \`holdpoint restore ${shellWord(this.id)}\`. Otherwise check TEMPORAL_ADDRESS`;
+      return new HoldpointError('unknown-task', `${problem}. ${remedy}.`);
+    }
     const problem = `Namespace ${this.link.namespace} has no task ${this.id}`;
     return new HoldpointError(
       'unknown-task',
       `${problem}. Check the id with \`holdpoint list\`, and TEMPORAL_ADDRESS.`,
     );
+  }
+
+  /** Temporal's own pause is not holdpoint's: the workflow takes signals, and does nothing with them. */
+  frozen({ status }: WorkflowExecutionDescription, meanwhile = ''): HoldpointError | undefined {
+    if (status.name !== 'PAUSED') return undefined;
+    const problem =
+      `Temporal's own pause is on the workflow of task ${this.id}, so it cannot answer. ${meanwhile}`.trim();
+    const command = `temporal workflow unpause --workflow-id ${shellWord(this.id)}`;
+    return new HoldpointError('task-busy', `${problem} Lift it in the Temporal UI, or run \`${command}\`.`);
   }
 
   /** The store, checked to be the one that this task uses. */
@@ -88,10 +113,11 @@ export class TaskWorkflow {
       try {
         return await this.glance<T>(name, ...args);
       } catch (error) {
-        if (error instanceof WorkflowNotFoundError) throw this.unknown();
+        if (error instanceof WorkflowNotFoundError) throw await this.unknown();
         // This is any query that a worker fails, as it does when it drops a stale copy of the run.
         if (error instanceof QueryNotRegisteredError && ++failures < 3) continue;
-        if (!UNANSWERED.includes(grpcStatus(error) ?? 0)) throw await this.describe().then(() => error);
+        if (!UNANSWERED.includes(grpcStatus(error) ?? 0))
+          throw await this.describe().then((run) => this.frozen(run, meanwhile) ?? error);
         if (tries < TRIES[await this.worker()]) {
           await sleep(Math.max(started + 1000 - Date.now(), 0));
           continue;

@@ -16,6 +16,13 @@ export const configSchema = z.strictObject({
   codecs: z.array(z.object({ encode: aFunction, decode: aFunction })).optional(),
   payloadConverterPath: z.string().optional(),
   failureConverterPath: z.string().optional(),
+  plugins: z.array(z.object({ name: z.string() })).optional(),
+  interceptors: z
+    .partialRecord(z.enum(['client', 'activity', 'activityInbound', 'nexus', 'workflowModules']), z.unknown())
+    .optional(),
+  workerDeploymentOptions: z
+    .looseObject({ version: z.object({ deploymentName: z.string().min(1), buildId: z.string().min(1) }) })
+    .optional(),
   notifiers: z.array(aFunction).optional(),
   heartbeatTimeout: durationSchema.optional(),
 } satisfies Record<keyof Config, z.ZodType>);
@@ -41,8 +48,11 @@ export async function loadConfig(named?: string): Promise<Config> {
   // The module must name the same store from whichever folder a command runs.
   const isPath = config.store && !config.store.includes('://') && config.store !== ':memory:';
   const beside = (path?: string) => (path?.startsWith('.') ? resolve(dirname(file), path) : path);
+  const { interceptors } = config;
+  const workflowModules = interceptors?.workflowModules?.map((path) => beside(path) ?? path);
   return {
     ...config,
+    ...(workflowModules && { interceptors: { ...interceptors, workflowModules } }),
     store: isPath ? resolve(dirname(file), config.store ?? '') : config.store,
     payloadConverterPath: beside(config.payloadConverterPath),
     failureConverterPath: beside(config.failureConverterPath),

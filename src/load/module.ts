@@ -7,35 +7,54 @@ type Exports = Record<string, unknown>;
 
 /* eslint-disable @typescript-eslint/no-require-imports -- a hook slows every later import, so it waits until it is needed */
 const hooks = {
-  commonjs: () => (require('tsx/cjs/api') as typeof import('tsx/cjs/api')).register(),
+  commonjs(tsconfig?: string) {
+    const { register } = require('tsx/cjs/api') as typeof import('tsx/cjs/api');
+    if (!tsconfig) return register();
+    // This one takes its tsconfig in no other way.
+    process.env.TSX_TSCONFIG_PATH = tsconfig;
+    try {
+      return register();
+    } finally {
+      delete process.env.TSX_TSCONFIG_PATH;
+    }
+  },
   // The CommonJS build of this one looks for its hooks in the wrong folder.
-  module: async () => (await import('tsx/esm/api')).register(),
+  module: async (tsconfig?: string) => (await import('tsx/esm/api')).register({ tsconfig }),
 };
 const requireFile = (file: string) => require(file) as unknown;
 /* eslint-enable @typescript-eslint/no-require-imports */
 
-const installed: Partial<Record<keyof typeof hooks, Promise<unknown>>> = {};
-async function install(format: keyof typeof hooks): Promise<void> {
-  await (installed[format] ??= Promise.resolve(hooks[format]()));
+const installed: Partial<Record<keyof typeof hooks, { tsconfig?: string; remove: Promise<() => unknown> }>> = {};
+
+async function install(format: keyof typeof hooks, tsconfig?: string): Promise<void> {
+  const before = installed[format];
+  if (!before || (tsconfig && before.tsconfig !== tsconfig)) {
+    const replace = async () => (await (await before?.remove)?.(), hooks[format](tsconfig));
+    installed[format] = { tsconfig, remove: replace() };
+  }
+  await installed[format]?.remove;
+}
+
+function nearest(name: string, file: string): string | undefined {
+  const folder = dirname(file);
+  if (existsSync(join(folder, name))) return join(folder, name);
+  return folder === file ? undefined : nearest(name, folder);
 }
 
 /** Node's own rule: the extension, and then the nearest package.json. */
 function isEsModule(file: string): boolean {
   if (/\.[cm][jt]s$/.test(file)) return /\.m[jt]s$/.test(file);
-  for (let folder = dirname(file); ; folder = dirname(folder)) {
-    const manifest = join(folder, 'package.json');
-    if (existsSync(manifest)) {
-      return (JSON.parse(readFileSync(manifest, 'utf8').trim()) as { type?: string }).type === 'module';
-    }
-    if (folder === dirname(folder)) return false;
-  }
+  const manifest = nearest('package.json', file);
+  return !!manifest && (JSON.parse(readFileSync(manifest, 'utf8').trim()) as { type?: string }).type === 'module';
 }
 
 async function evaluate(file: string): Promise<Exports> {
+  // tsx would take the working folder's, which in a monorepo lacks the module's path aliases.
+  const tsconfig = process.env.TSX_TSCONFIG_PATH ? undefined : nearest('tsconfig.json', file);
   // An ES module may import CommonJS ones.
-  await install('commonjs');
+  await install('commonjs', tsconfig);
   if (isEsModule(file)) {
-    await install('module');
+    await install('module', tsconfig);
     return (await import(pathToFileURL(file).href)) as Exports;
   }
   const exported = requireFile(file);

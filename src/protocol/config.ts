@@ -1,4 +1,7 @@
 import type { PayloadCodec } from '@temporalio/common';
+import type { WorkerOptions } from '@temporalio/worker';
+import { HoldpointError } from './errors';
+import { isObject } from './json';
 import type { Notifier } from './notice';
 import type { Duration } from './time';
 
@@ -14,6 +17,12 @@ export interface Config {
   payloadConverterPath?: string;
   /** The same for a `failureConverter`. */
   failureConverterPath?: string;
+  /** Temporal plugins, for connections, clients, workers and the workflow bundle. A codec that one sets covers the store too. */
+  plugins?: { readonly name: string }[];
+  /** As in Temporal's worker options. Clients use those under `client` too. */
+  interceptors?: WorkerOptions['interceptors'];
+  /** Worker Versioning, as in Temporal's worker options. Tasks follow the current build, whatever the default behaviour. */
+  workerDeploymentOptions?: WorkerOptions['workerDeploymentOptions'];
   notifiers?: Notifier[];
   /** How long a worker may be silent before its steps count as lost. Ten seconds, unless set. */
   heartbeatTimeout?: Duration;
@@ -27,4 +36,24 @@ export function convertersOf(config: Converters, own: Converters = {}): Converte
     payloadConverterPath: own.payloadConverterPath ?? config.payloadConverterPath,
     failureConverterPath: own.failureConverterPath ?? config.failureConverterPath,
   };
+}
+
+/** Those of the configuration's plugins that a client, a worker or a connection does not have already. */
+export function missingPlugins<Plugin>({ plugins = [] }: Config, present: readonly { name: string }[] = []): Plugin[] {
+  return plugins.filter(({ name }) => !present.some((plugin) => plugin.name === name)) as Plugin[];
+}
+
+/** Both sets of interceptors, kind by kind, with none twice. */
+export function joinInterceptors<Kinds extends object>(own: Kinds | undefined, more: Kinds | undefined): Kinds {
+  const join = (a: unknown, b: unknown): unknown => {
+    if (!a || !b || a === b) return a ?? b;
+    if (Array.isArray(a) && Array.isArray(b)) return [...new Set<unknown>([...(a as unknown[]), ...(b as unknown[])])];
+    if (isObject(a) && isObject(b))
+      return Object.fromEntries(Object.keys({ ...a, ...b }).map((kind) => [kind, join(a[kind], b[kind])]));
+    throw new HoldpointError(
+      'invalid-definition',
+      'Interceptors in the older form, with `calls`, cannot be joined to others. Give them as a list.',
+    );
+  };
+  return join(own ?? {}, more) as Kinds;
 }

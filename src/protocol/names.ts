@@ -30,3 +30,6 @@ export const SEARCH_ATTRIBUTES = {
 
 /** What a checkpoint shows as the tool of a step that has none of the agent's own. */
 export const BUILT_IN = { sleep: '$sleep', message: '$message', record: '$record', undo: '$undo' } as const;
+
+/** Never run. A worker has it if it uses Worker Versioning, which is how its workflows know. */
+export const VERSIONED_ACTIVITY = 'holdpointVersioned';

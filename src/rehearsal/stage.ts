@@ -1,15 +1,15 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Client } from '@temporalio/client';
+import type { Client } from '@temporalio/client';
 import { DefaultLogger, Runtime } from '@temporalio/worker';
+import { clientWith, configure } from '../client/configure';
 import { connect } from '../client/connect';
 import { startDevServer } from '../dev-server';
-import type { Config } from '../protocol/config';
 import { noServer } from '../client/settings';
 import type { Setup } from './channel';
 import type { Staging } from './options';
-import { codecsOf, settingsOf } from './staging';
+import { configOf, settingsOf } from './staging';
 
 /** A Temporal server and a store to run tasks on. */
 export interface Stage {
@@ -27,7 +27,7 @@ function quietenTemporal(): void {
 }
 
 /** A dev server and a store that last until `close`, unless `staging` names others. */
-export async function openStage(staging?: Staging, codecs?: Config['codecs']): Promise<Stage> {
+export async function openStage(staging?: Staging): Promise<Stage> {
   const cleanUp: (() => Promise<void>)[] = [];
   const close = async () => {
     for (const step of cleanUp.splice(0).reverse()) await step().catch(() => undefined);
@@ -44,12 +44,12 @@ export async function openStage(staging?: Staging, codecs?: Config['codecs']): P
   try {
     const place = staging ? { ...staging, local: false } : await ownPlace();
     const { connectionOptions, namespace } = settingsOf(place);
-    const connection = await connect(connectionOptions).catch((error: unknown) => {
+    const config = await configOf(place);
+    const connection = await connect({ ...connectionOptions, plugins: config.plugins }).catch((error: unknown) => {
       throw noServer(connectionOptions.address, error);
     });
     cleanUp.push(() => connection.close());
-    const dataConverter = { payloadCodecs: codecs ?? (await codecsOf(place)) };
-    return { place, temporal: new Client({ connection, namespace, dataConverter }), close };
+    return { place, temporal: clientWith(configure(config, namespace), connection), close };
   } catch (error) {
     await close();
     throw error;

@@ -13,6 +13,10 @@ export function settingsOf({ local, address, namespace }: Setup['temporal']): Re
   };
 }
 
-export async function codecsOf({ config }: Setup['temporal']): Promise<Config['codecs']> {
-  return config === undefined ? undefined : (await loadConfig(config)).codecs;
+/** What a rehearsal takes from the configuration. It has a task queue of its own, on which no build is current, and tells nobody. */
+export async function configOf({ config }: Setup['temporal']): Promise<Config> {
+  if (config === undefined) return {};
+  const { store, taskQueue, workerDeploymentOptions, notifiers, heartbeatTimeout, ...shared } =
+    await loadConfig(config);
+  return shared;
 }

@@ -5,7 +5,7 @@ import { createWorker, type HoldpointWorker } from '../worker';
 import { modelInterceptor } from './answers';
 import { openChannel, type Handlers, type RehearsalSide, type WorkerSide } from './channel';
 import { findAgent } from './find-agent';
-import { codecsOf, settingsOf } from './staging';
+import { configOf, settingsOf } from './staging';
 import { wrapAgent } from './wrap';
 import { watchRequests } from './writes';
 
@@ -14,14 +14,14 @@ let worker: HoldpointWorker | undefined;
 const handlers: Handlers<WorkerSide> = {
   async serve(setup) {
     const { connectionOptions, namespace } = settingsOf(setup.temporal);
-    const [root, codecs] = [await findAgent(setup), await codecsOf(setup.temporal)];
+    const [config, root] = [await configOf(setup.temporal), await findAgent(setup)];
     worker = await createWorker({
+      ...config,
       agents: [wrapAgent(root, setup, ask)],
       store: setup.temporal.store,
       taskQueue: setup.run,
-      codecs,
       temporal: {
-        connection: await NativeConnection.connect(connectionOptions),
+        connection: await NativeConnection.connect({ ...connectionOptions, plugins: config.plugins }),
         namespace,
         stickyQueueScheduleToStartTimeout: '1s',
       },

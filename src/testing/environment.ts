@@ -12,7 +12,16 @@ import { openStage } from '../rehearsal/stage';
 import { createWorker, type HoldpointWorker } from '../worker';
 import { heldFor } from './held-for';
 
-export interface TestEnvironmentOptions extends Pick<Config, 'codecs' | 'notifiers' | 'heartbeatTimeout'> {
+export interface TestEnvironmentOptions extends Pick<
+  Config,
+  | 'codecs'
+  | 'payloadConverterPath'
+  | 'failureConverterPath'
+  | 'plugins'
+  | 'interceptors'
+  | 'notifiers'
+  | 'heartbeatTimeout'
+> {
   agents: Iterable<Agent>;
 }
 
@@ -33,7 +42,7 @@ export interface TestEnvironment extends AsyncDisposable {
   close(this: void): Promise<void>;
 }
 
-// A whole configuration may be passed in. Its store and task queue then give way to the test's own.
+// A whole configuration may be passed in. Its store, task queue and Worker Versioning then give way to the test's own.
 const optionsSchema = configSchema.extend({
   agents: z.custom((agents) => Symbol.iterator in Object(agents), 'expected a list of agents'),
 });
@@ -43,9 +52,9 @@ export async function testEnvironment(input: TestEnvironmentOptions): Promise<Te
   parseDefinition(optionsSchema, input, 'options');
   const { agents, ...options } = input;
   let served = [...agents];
-  const stage = await openStage(undefined, options.codecs);
+  const stage = await openStage();
   const { address = '', store } = stage.place;
-  const config = { ...options, store, taskQueue: DEFAULT_TASK_QUEUE };
+  const config = { ...options, store, taskQueue: DEFAULT_TASK_QUEUE, workerDeploymentOptions: undefined };
   const client = createClient({ ...config, client: stage.temporal });
   let connection: NativeConnection | undefined;
   let worker: HoldpointWorker | undefined;

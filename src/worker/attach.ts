@@ -4,6 +4,7 @@ import { Runtime, type WorkerOptions } from '@temporalio/worker';
 import { z } from 'zod';
 import { systemClock } from '../activities/clock';
 import { fleetActivities } from '../activities/fleet';
+import { beatInterval } from '../activities/heartbeat';
 import { metricsObserver } from '../activities/metrics';
 import { noticeActivities } from '../activities/notice';
 import { createRuntime } from '../engine/runtime';
@@ -14,18 +15,26 @@ import { agentsByName, type Agent } from '../agent/agent';
 import { aFunction } from '../agent/options';
 import type { Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
+import { VERSIONED_ACTIVITY } from '../protocol/names';
 import { durationSchema, parseDefinition } from '../protocol/parse';
 import { checkSameCodecs } from '../store/codec-check';
 import { openStore } from '../store/store';
-import { workflowInterceptorModule } from './bundle';
+import { warnOfUnbundled, workflowInterceptorModule } from './bundle';
 import { defineGuards, guardedActivities, guardInterceptors } from './guards';
-import { applyPlugins } from './plugins';
+import { configureWorker } from './plugins';
 import { announce } from './presence';
 import { surviveStrayErrors } from './stray-errors';
 
 export interface AttachOptions extends Pick<
   Config,
-  'store' | 'notifiers' | 'heartbeatTimeout' | 'payloadConverterPath'
+  | 'store'
+  | 'notifiers'
+  | 'heartbeatTimeout'
+  | 'payloadConverterPath'
+  | 'failureConverterPath'
+  | 'plugins'
+  | 'interceptors'
+  | 'workerDeploymentOptions'
 > {
   agents: Iterable<Agent>;
   /** Checked against the worker's own codecs, which the store uses. */
@@ -65,8 +74,8 @@ const settingsSchema = z.object({
 
 type Activity = (...args: never[]) => unknown;
 
-const NO_CONVERTER =
-  "The configuration has a payloadConverterPath that this worker lacks, so it could not read its clients' commands. " +
+const noConverter = (path: string) =>
+  `The configuration has a ${path} that this worker lacks, so the worker and its clients could not read each other. ` +
   'Put it in the `dataConverter` of the options that you pass to withHoldpoint.';
 
 const LATE_CODEC =
@@ -99,9 +108,11 @@ export async function withHoldpoint<Activities extends object = object>(
   const named = 'activities' in holdpoint ? holdpoint.activities : undefined;
   if (!holdpoint.agents && !named)
     throw new HoldpointError('invalid-definition', 'Give the agents to serve, the activities to guard, or both.');
-  const options = await applyPlugins(given);
-  if (holdpoint.payloadConverterPath && !options.dataConverter?.payloadConverterPath)
-    throw new HoldpointError('invalid-definition', NO_CONVERTER);
+  const options = await configureWorker(given, holdpoint);
+  for (const path of ['payloadConverterPath', 'failureConverterPath'] as const)
+    if (holdpoint[path] && !options.dataConverter?.[path])
+      throw new HoldpointError('invalid-definition', noConverter(path));
+  await warnOfUnbundled(options);
   const guards = await defineGuards(options, named);
   const agents = agentsByName([...(holdpoint.agents ?? []), ...[...guards.own.values()].map(({ agent }) => agent)]);
   const codecs = options.dataConverter?.payloadCodecs ?? [];
@@ -131,7 +142,13 @@ export async function withHoldpoint<Activities extends object = object>(
   });
 
   const stopSurviving = surviveStrayErrors(runtime);
-  const activities = { ...taskActivities(runtime), ...fleetActivities(runtime), ...noticeActivities(runtime) };
+  // The throttle is one for the whole worker, so it is left alone where there are other activities.
+  const isShared = !holdpoint.agents || Object.keys(options.activities ?? {}).length > 0;
+  const activities = {
+    ...taskActivities(runtime, isShared),
+    ...fleetActivities(runtime),
+    ...noticeActivities(runtime),
+  };
   const workflowModules = [...(options.interceptors?.workflowModules ?? []), workflowInterceptorModule];
   const interceptors = options.workflowBundle
     ? { ...options.interceptors }
@@ -139,12 +156,12 @@ export async function withHoldpoint<Activities extends object = object>(
   if (guards.own.size > 0) interceptors.activity = guardInterceptors(runtime, guards, interceptors.activity);
   return {
     options: {
-      // An abort reaches a step in the answer to a heartbeat. Nothing aborts a guarded activity.
-      ...(holdpoint.agents && { maxHeartbeatThrottleInterval: Math.min(heartbeat / 4, 1000) }),
+      ...(!isShared && { maxHeartbeatThrottleInterval: beatInterval(heartbeat) }),
       ...options,
       activities: {
         ...options.activities,
         ...guardedActivities(guards, options),
+        ...(options.workerDeploymentOptions?.useWorkerVersioning && { [VERSIONED_ACTIVITY]: () => undefined }),
         ...(runtime.private ? activities : refusingLateCodec(activities)),
       },
       interceptors,

@@ -1,9 +1,10 @@
-import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { NativeConnection, Worker, type NativeConnectionPlugin, type WorkerOptions } from '@temporalio/worker';
 import type { Agent } from '../agent/agent';
-import { convertersOf, type Config } from '../protocol/config';
+import { convertersOf, missingPlugins, type Config } from '../protocol/config';
+import { HoldpointError } from '../protocol/errors';
 import { noServer, taskQueueOf, temporalSettings } from '../client/settings';
 import { withHoldpoint } from './attach';
-import { workflowBundle } from './bundle';
+import { withBundle, workflowsPath } from './bundle';
 
 export interface HoldpointWorkerOptions extends Config {
   agents: Iterable<Agent>;
@@ -21,6 +22,10 @@ export interface HoldpointWorker {
   shutdown(): Promise<void>;
 }
 
+const REPLACED =
+  "A plugin has put its own workflows in the place of holdpoint's. Add `export * from 'holdpoint/workflows'` to that file, " +
+  'and give its path as `temporal.workflowsPath`.';
+
 export async function createWorker({ temporal = {}, ...holdpoint }: HoldpointWorkerOptions): Promise<HoldpointWorker> {
   const { connectionOptions, namespace } = temporalSettings();
   const taskQueue = temporal.taskQueue ?? taskQueueOf(holdpoint);
@@ -30,10 +35,11 @@ export async function createWorker({ temporal = {}, ...holdpoint }: HoldpointWor
   };
   try {
     const converters = convertersOf(holdpoint, temporal.dataConverter);
-    const bundle = temporal.workflowsPath ? undefined : (temporal.workflowBundle ?? (await workflowBundle(converters)));
+    const hasWorkflows = Boolean(temporal.workflowsPath ?? temporal.workflowBundle);
     let { connection } = temporal;
     if (!connection) {
-      const own = await NativeConnection.connect(connectionOptions).catch((error: unknown) => {
+      const plugins = missingPlugins<NativeConnectionPlugin>(holdpoint, temporal.plugins);
+      const own = await NativeConnection.connect({ ...connectionOptions, plugins }).catch((error: unknown) => {
         throw noServer(connectionOptions.address, error);
       });
       cleanUp.push(() => own.close());
@@ -54,19 +60,22 @@ export async function createWorker({ temporal = {}, ...holdpoint }: HoldpointWor
           ...converters,
           payloadCodecs: ownCodecs?.length ? ownCodecs : holdpoint.codecs,
         },
-        workflowBundle: bundle,
+        ...(temporal.workflowsPath ? { workflowBundle: undefined } : !hasWorkflows && { workflowsPath }),
         connection,
         taskQueue,
       },
       holdpoint,
     );
     cleanUp.push(() => attached.close());
-    const worker = await Worker.create(attached.options);
+    const { options } = attached;
+    if (!hasWorkflows && (options.workflowsPath !== workflowsPath || options.workflowBundle))
+      throw new HoldpointError('invalid-definition', REPLACED);
+    const worker = await Worker.create(hasWorkflows ? options : await withBundle(options));
 
     let running: Promise<void> | undefined;
     const run = () => (running ??= worker.run().finally(close));
     return {
-      taskQueue: attached.options.taskQueue,
+      taskQueue: options.taskQueue,
       store: attached.store,
       run,
       shutdown() {

@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises';
 import type { Context } from '@temporalio/activity';
 import { ApplicationFailure } from '@temporalio/common';
 import type { ActivityInboundCallsInterceptor, ActivityInterceptorsFactory, WorkerOptions } from '@temporalio/worker';
@@ -10,6 +9,7 @@ import type { Runtime } from '../engine/runtime';
 import { HoldpointError } from '../protocol/errors';
 import { CALLER_SIGNAL, CONFIRM_ACTIVITY, isGuardType, WITHDRAW_ACTIVITY } from '../protocol/guard';
 import { TASK_WORKFLOW } from '../protocol/names';
+import { codeOf } from './bundle';
 
 export interface Guards {
   /** Every activity that was named, whichever task queue runs it. */
@@ -23,7 +23,7 @@ const invalid = (message: string) => new HoldpointError('invalid-definition', me
 /** Without its interceptor, a workflow would take a hold for a failure of the activity. */
 async function checkBundle({ workflowBundle: bundle, workflowsPath }: WorkerOptions): Promise<void> {
   if (!bundle && workflowsPath) return;
-  const code = bundle && ('code' in bundle ? bundle.code : await readFile(bundle.codePath, 'utf8'));
+  const code = bundle && (await codeOf(bundle));
   if (code?.includes(CALLER_SIGNAL) && code.includes(`function ${TASK_WORKFLOW}(`)) return;
   throw invalid(
     "A worker that guards activities needs workflows with `export * from 'holdpoint/workflows'`. " +

@@ -1,5 +1,6 @@
 import type { ClientPlugin } from '@temporalio/client';
 import type { NativeConnection, WorkerOptions, WorkerPlugin } from '@temporalio/worker';
+import { joinInterceptors, missingPlugins, type Config } from '../protocol/config';
 
 type Plugin = WorkerPlugin & ClientPlugin;
 
@@ -23,13 +24,21 @@ function applied(plugin: Plugin): Plugin {
 }
 
 /**
- * Lets the worker's and the connection's plugins configure it, as `Worker.create` would, and keeps that from doing so again.
+ * Adds what the configuration has and the options lack. Then lets the plugins configure the worker, as `Worker.create`
+ * would, and keeps that from doing so again.
  * A plugin may set the codec, the namespace or the task queue, and the store has to know those first.
  */
-export async function applyPlugins(given: WorkerOptions): Promise<WorkerOptions> {
+export async function configureWorker(given: WorkerOptions, config: Config): Promise<WorkerOptions> {
   const inherited: Plugin[] = given.connection?.plugins ?? [];
-  const plugins = [...(given.plugins ?? []), ...inherited];
-  let options: WorkerOptions = { ...given, plugins };
+  const present = [...(given.plugins ?? []), ...inherited];
+  const plugins = [...present, ...missingPlugins<Plugin>(config, present)];
+  const { workerDeploymentOptions = config.workerDeploymentOptions } = given;
+  let options: WorkerOptions = {
+    ...given,
+    ...(workerDeploymentOptions && { workerDeploymentOptions }),
+    interceptors: joinInterceptors(given.interceptors, config.interceptors),
+    plugins,
+  };
   for (const plugin of plugins) options = (await plugin.configureWorker?.(options)) ?? options;
 
   const { connection } = options;

@@ -286,6 +286,7 @@ export const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     const on = await stage(
       bench,
       (_, count) => [{ ...BUY, thought, text: 'I will buy it.' }, stale][count - 1] ?? DONE,
+      { model: 'gpt-5' },
     );
     const task = await on.start();
     const { request } = await on.heldFor(task, 'approval');

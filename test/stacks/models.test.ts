@@ -175,11 +175,15 @@ test("a model call outlasts fetch's own timeout, and other requests keep it", as
     (baseURL) => createOpenAI({ baseURL, apiKey: 'test', fetch: impatient }).chat('gpt-4.1'),
     async () => {
       // This starts later, so the model call has waited longer by the time it is given up on.
-      other = await impatient(silent.url).catch((error) => error.cause.code ?? String(error.cause));
+      other = await impatient(silent.url).catch((error) => String(error.cause));
       return DONE;
     },
   );
-  expect([await on.finished(), other, on.requests.length]).toEqual(['Done.', 'UND_ERR_HEADERS_TIMEOUT', 1]);
+  expect([await on.finished(), other, on.requests.length]).toEqual([
+    'Done.',
+    expect.stringContaining('HeadersTimeoutError'),
+    1,
+  ]);
 });
 
 describe('an output', () => {

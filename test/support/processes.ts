@@ -15,6 +15,8 @@ export interface SpawnOptions {
   /** Written to stdin, which is then closed. Without it, stdin stays open. */
   input?: string | Buffer;
   nodeArgs?: string[];
+  /** In a process group of its own, as a terminal would start it. */
+  detached?: boolean;
   /** Another Node than this one. */
   node?: string;
 }
@@ -48,6 +50,7 @@ export function spawnEntry(entry: string, args: string[] = [], options: SpawnOpt
   const nodeArgs = [...(options.nodeArgs ?? []), '--require', sourceLoader];
   const child = spawn(options.node ?? process.execPath, [...nodeArgs, resolve(projectRoot, entry), ...args], {
     cwd: options.cwd ?? projectRoot,
+    detached: options.detached,
     // tsx looks for the tsconfig in the working folder, and without its paths `holdpoint` would resolve to dist.
     env: { ...process.env, TSX_TSCONFIG_PATH: join(projectRoot, 'tsconfig.json'), ...options.env },
   });

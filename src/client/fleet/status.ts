@@ -8,7 +8,7 @@ import { liveTasks } from '../../store/task-pages';
 import type { Store } from '../../store/store';
 import { damageTo, scanTasks, type DamagedTask } from '../../store/tasks';
 import type { Link } from '../link';
-import { TaskWorkflow } from '../workflow';
+import { isOpen, TaskWorkflow } from '../workflow';
 import { findFleet, fleetStore, servedQueues } from './store';
 
 /** How long a task may be silent before Temporal is asked about its workflow, and how many are asked about at a time. */
@@ -176,10 +176,10 @@ export class FleetReader {
       .slice(0, INQUIRY.most);
     await Promise.allSettled(
       silent.map(async ({ head, revision }) => {
-        const status = (await new TaskWorkflow(this.link, head.task).find())?.status.name;
+        const run = await new TaskWorkflow(this.link, head.task).find();
         // A task that has just ended closed its own workflow, and wrote to the store before it did.
         const closed =
-          status !== 'RUNNING' &&
+          !isOpen(run) &&
           (await this.store.read((db) => scanTasks(db, { id: head.task }))).tasks[0]?.revision === revision;
         this.asked.set(head.task, { at: now, revision, closed });
       }),
