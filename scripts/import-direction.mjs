@@ -19,7 +19,8 @@ const layers = {
   worker: ['protocol', 'present', 'agent', 'store', 'engine', 'activities', 'workflows', 'client'],
   // Each framework is an optional peer, so no wrapper may load another's.
   wrap: ['protocol', 'present', 'agent', 'tracing'],
-  ai: ['protocol', 'present', 'agent', 'tracing', 'wrap'],
+  mcp: ['protocol', 'agent', 'wrap'],
+  ai: ['protocol', 'present', 'agent', 'tracing', 'wrap', 'mcp'],
 };
 
 const layerOf = (path) => relative(src, path).split(sep)[0];

@@ -39,13 +39,13 @@ async function readerOf(given: OutputOption): Promise<{ schema: object; read: An
     const format = await given.responseFormat;
     if (format?.type !== 'json') return undefined;
     const { schema = {} } = format;
-    const read = async (input: unknown) =>
+    const read = async (input: unknown): Promise<unknown> =>
       given.parseCompleteOutput({ text: JSON.stringify(fit(fromJsonSchema(schema), input)) }, {} as never);
     return { schema, read };
   }
   const { jsonSchema, validate } = asSchema(given);
   const schema = await jsonSchema;
-  async function read(input: unknown) {
+  async function read(input: unknown): Promise<unknown> {
     if (!validate) return fit(fromJsonSchema(schema), input);
     const checked = await validate(input);
     if (!checked.success) throw checked.error;

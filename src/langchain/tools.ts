@@ -7,6 +7,7 @@ import { digest } from '../protocol/digest';
 import { messageOf } from '../protocol/errors';
 import { isObject, type Json } from '../protocol/json';
 import type { Live } from '../wrap/live';
+import { dataBeside } from '../wrap/mcp';
 import { overlay } from '../wrap/overlay';
 import { isAsync, schemaOf } from '../wrap/schemas';
 import { textOf, type Outcome, type WrappedTool } from '../wrap/tools';
@@ -81,6 +82,16 @@ function resultOf(output: unknown): Json {
   }
 }
 
+/** LangChain's MCP tools keep `structuredContent` from the model, which may then have only a line about it. */
+function showData(message: ToolMessage): void {
+  const artifacts: unknown[] = Array.isArray(message.artifact) ? message.artifact : [];
+  const structuredContent = artifacts.filter(isObject).find(({ type }) => type === 'mcp_structured_content')?.data;
+  const { content, text } = message;
+  const more = dataBeside({ content: [{ type: 'text', text }], structuredContent });
+  if (more)
+    message.content = typeof content === 'string' ? `${content}\n${more}` : [...content, { type: 'text', text: more }];
+}
+
 /** The outcome as LangChain's own approvals tell it: an error message for a rejection, and a notice before an edited call's result. */
 function told(ended: Outcome, { name, id = '' }: ToolCall): unknown {
   const message = (content: string, status: 'success' | 'error') =>
@@ -92,6 +103,7 @@ function told(ended: Outcome, { name, id = '' }: ToolCall): unknown {
   // A business key can bring the result of another task's call.
   const own = messagesIn(output).findLast((one) => ToolMessage.isInstance(one));
   if (own) own.tool_call_id = id;
+  if (ToolMessage.isInstance(own)) showData(own);
   if (own && ended.edit) {
     const { content } = own;
     own.content =

@@ -47,31 +47,30 @@ function pieceOf(block: Block, files: boolean): Piece {
 }
 
 /** Whether the text is already the JSON of the data, as the specification asks of servers. */
-function repeats(piece: Piece, json: string): boolean {
+function repeats(text: unknown, json: string): boolean {
   try {
-    return piece.type === 'text' && JSON.stringify(JSON.parse(piece.text)) === json;
+    return typeof text === 'string' && JSON.stringify(JSON.parse(text)) === json;
   } catch {
     return false;
   }
 }
 
-function piecesOf({ content, structuredContent: data }: Result, files: boolean): Piece[] {
-  const pieces = content
-    .map((block) => pieceOf(block, files))
-    .filter((piece) => piece.type !== 'text' || piece.text.trim());
-  if (data === undefined) return pieces;
+/** A result's `structuredContent` as text, unless its content says the same. */
+export function dataBeside({ content, structuredContent: data }: Result): string | undefined {
+  if (data === undefined || content.some(({ text }) => repeats(text, JSON.stringify(data)))) return undefined;
   // The filesystem server, for one, repeats its text or its file in a field.
   const shown = new Set(content.flatMap(({ text, data, resource }) => [text, data, (Object(resource) as Block).blob]));
   const isCopy = (value: unknown) => typeof value === 'string' && value.length > 200 && shown.has(value);
   const [only, ...others] = Object.values(Object(data) as object) as unknown[];
-  if (others.length === 0 && typeof only === 'string' && shown.has(only)) return pieces;
-  if (pieces.some((piece) => repeats(piece, JSON.stringify(data)))) return pieces;
+  if (others.length === 0 && typeof only === 'string' && shown.has(only)) return undefined;
   const json = JSON.stringify(data, (_, value: unknown) => (isCopy(value) ? '[as above]' : value));
   const rounded = findNumber(data, 'data', looksRounded);
-  return [
-    ...pieces,
-    say(rounded ? `${json}\nThe last digits of ${rounded}, and of any number as long, may be wrong.` : json),
-  ];
+  return rounded ? `${json}\nThe last digits of ${rounded}, and of any number as long, may be wrong.` : json;
+}
+
+function piecesOf(result: Result, files: boolean): Piece[] {
+  const pieces = [...result.content.map((block) => pieceOf(block, files)), say(dataBeside(result) ?? '')];
+  return pieces.filter((piece) => piece.type !== 'text' || piece.text.trim());
 }
 
 /** A result with all that it says in text and images, for a framework that would send any other block as its JSON. */

@@ -45,8 +45,18 @@ describe('MCP tools', () => {
 
   test('are effects unless known to be read-only, and run as steps', async () => {
     const { client, published } = await connect();
-    expect(kinds(await mcpTools(client))).toEqual({ notes_read: 'tool', picture: 'tool', publish: 'effect' });
-    const overrides = { 'notes.read': { approval: true }, picture: false, publish: { readOnly: true } } as const;
+    expect(kinds(await mcpTools(client))).toEqual({
+      notes_read: 'tool',
+      picture: 'tool',
+      report: 'tool',
+      publish: 'effect',
+    });
+    const overrides = {
+      'notes.read': { approval: true },
+      picture: false,
+      report: false,
+      publish: { readOnly: true },
+    } as const;
     expect(kinds(await mcpTools(client, { prefix: 'n_', overrides }))).toEqual({
       n_notes_read: 'effect',
       n_publish: 'tool',

@@ -257,6 +257,15 @@ export const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     assert.deepEqual(readFileSync(mcpLog, 'utf8').match(/hello|throw/g), ['hello', 'throw']);
   },
 
+  async "the model sees an MCP result's data, and no base64"(bench) {
+    const lines = ({ tools, turn }) =>
+      turn ? DONE : { calls: [{ tool: tools.find((name) => name.endsWith('report')) }] };
+    const on = await stage(bench, lines, { variant: 'mcp', mcpLog: '', options: { tools: {} } });
+    await on.finished(await on.start());
+    assert.match(on.told()[0]!, /4711/);
+    assert.doesNotMatch(JSON.stringify(on.requests[1]!.body), /UEsDBBQA/);
+  },
+
   async 'no purchase is made on a number that was changed, and the model is told'(bench) {
     const buying = (cents: string) => ({ calls: [{ tool: 'purchase', raw: `{"sku":"tea","cents":${cents}}` }] });
     const on = await stage(bench, [

@@ -11,7 +11,7 @@ import { node24 } from '../support/node24';
 import { projectRoot, sourceLoader, spawnEntry } from '../support/processes';
 import { heldFor, onEnd, rig, uniqueId } from '../support/rig';
 
-const PACKAGES = ['ai@7', '@ai-sdk/anthropic@4', '@ai-sdk/openai-compatible@3'];
+const PACKAGES = ['ai@7', '@ai-sdk/anthropic@4', '@ai-sdk/google@4', '@ai-sdk/openai-compatible@3'];
 /** A copy of the source, which finds these packages beside it and all others in the project. */
 const copy = join(projectRoot, '.cache', 'ai-sdk-7');
 const run = promisify(execFile);
@@ -20,7 +20,7 @@ let node: string;
 beforeAll(async () => {
   node = await node24();
   mkdirSync(copy, { recursive: true });
-  if (!existsSync(join(copy, 'package-lock.json'))) {
+  if (!PACKAGES.every((spec) => existsSync(join(copy, 'node_modules', spec.replace(/@\d+$/, ''))))) {
     writeFileSync(join(copy, 'package.json'), '{"private": true}');
     await run('npm', ['install', '--ignore-scripts', '--legacy-peer-deps', '--no-audit', ...PACKAGES], { cwd: copy });
   }

@@ -2,10 +2,11 @@ import { readFileSync } from 'node:fs';
 import { OpenTelemetryPlugin } from '@temporalio/interceptors-opentelemetry';
 import { defineAgent, effect } from 'holdpoint';
 import { toolLoop } from 'holdpoint/ai';
-import { scriptedModel } from 'holdpoint/testing';
+import { scriptedModel, testEnvironment } from 'holdpoint/testing';
 import { z } from 'zod';
 import { startShop } from '../../examples/services/shop';
 import { Order } from '../../examples/services/shop-client';
+import { buyerAtShop, TEA } from '../core/buyer';
 import { commandLine } from '../support/cli';
 import { eventually, heldFor, onEnd, rig, uniqueId } from '../support/rig';
 import { recordSpans } from '../support/tracing';
@@ -64,7 +65,7 @@ test("with a converter, a plugin's codec, tracing and pinned builds, a task goes
   onEnd(() => page.stop());
   const { url, token } = JSON.parse(await page.waitForLine('token'));
   const headers = { 'x-holdpoint-token': token, 'content-type': 'application/json' };
-  const body = JSON.stringify({ command: 'approve', task: task.id, request, by: 'reviewer', id: uniqueId() });
+  const body = JSON.stringify({ command: 'approve', task: task.id, request, by: 'reviewer' });
   expect(await (await fetch(url, { method: 'POST', headers, body })).json()).toMatchObject({ outcome: 'accepted' });
 
   expect(await task.result()).toBe('Both are bought.');
@@ -95,4 +96,12 @@ test("with a converter, a plugin's codec, tracing and pinned builds, a task goes
     2,
     true,
   ]);
+});
+
+test('testEnvironment takes the same configuration, and needs no build to be current', async () => {
+  const { buyer } = await buyerAtShop();
+  const config = { ...company, workerDeploymentOptions: build('one', 'shop') };
+  const { client, close } = await testEnvironment({ ...config, agents: [buyer] });
+  onEnd(close);
+  expect(await (await client.start(buyer, { id: 'task', input: TEA.input })).result()).toEqual(TEA.result);
 });

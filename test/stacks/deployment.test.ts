@@ -142,5 +142,5 @@ test("a worker's MCP server outlives Ctrl-C until the drain is over, and doctor 
   await next.result();
   cli.write('paid.broken', '');
   process.kill(await pidOf(next), 'SIGKILL');
-  expect((await eventually(servers, ({ state }) => state === 'failed')).detail).toMatch(/ledger: Could not connect/);
+  expect((await eventually(servers, (found) => found?.state === 'failed')).detail).toMatch(/ledger: Could not connect/);
 });

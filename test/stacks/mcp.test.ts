@@ -1,4 +1,4 @@
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createMCPClient } from '@ai-sdk/mcp';
@@ -14,7 +14,8 @@ import { afterTest, call, DONE, loop } from './bench';
 
 const command = process.execPath;
 const LEDGER = 'test/stacks/fixtures/ledger-server.ts';
-const published = (name: string) => require.resolve(`@modelcontextprotocol/server-${name}/dist/index.js`);
+const FILESYSTEM = require.resolve('@modelcontextprotocol/server-filesystem/dist/index.js');
+const EVERYTHING = require.resolve('@modelcontextprotocol/server-everything/dist/index.js');
 
 function folder() {
   const path = realpathSync(mkdtempSync(join(tmpdir(), 'holdpoint-test-')));
@@ -55,7 +56,7 @@ afterEach(() => jest.restoreAllMocks());
 describe.each(Object.entries(CLIENTS))('through %s', (_, connect) => {
   test("the filesystem server's refusal goes to the model, by one rule for the whole server", async () => {
     const root = folder();
-    const tools = await mcpTools(await connect([published('filesystem'), root]), {
+    const tools = await mcpTools(await connect([FILESYSTEM, root]), {
       defaults: { notApplied: ({ message }) => message.includes('ENOENT'), approval: true },
       overrides: { move_file: { approval: false } },
     });
@@ -75,7 +76,7 @@ describe.each(Object.entries(CLIENTS))('through %s', (_, connect) => {
   });
 
   test("the everything server's tools can all be offered, and its results all be read", async () => {
-    const tools = await mcpTools(await connect([published('everything'), 'stdio']));
+    const tools = await mcpTools(await connect([EVERYTHING, 'stdio']));
     expect(warnings).toEqual([expect.stringMatching(/simulate-research-query needs task-based execution/)]);
     expect(tools['simulate-research-query']).toBeUndefined();
     const calls = [
@@ -163,7 +164,7 @@ describe('an owned connection', () => {
   });
 
   test('says what is wrong with its options, or with its program', async () => {
-    expect(() => mcpConnection({ name: 'a', command, url: 'http://127.0.0.1' } as any)).toThrow(/command/);
+    expect(() => mcpConnection({ name: 'a', command, url: 'http://127.0.0.1' })).toThrow(/command/);
     const missing = closing(mcpConnection({ name: 'ledger', command: join(folder(), 'absent') }));
     await expect(mcpTools(missing)).rejects.toThrow(/Could not connect to MCP server ledger.*ENOENT/);
   });
@@ -174,10 +175,7 @@ test("the AI SDK's own client has an error leave an effect in doubt, and has a b
     closing(
       await createMCPClient({ transport: new Experimental_StdioMCPTransport({ command, args, stderr: 'ignore' }) }),
     ).tools();
-  const [files, everything] = await Promise.all([
-    toolsOf([published('filesystem'), folder()]),
-    toolsOf([published('everything'), 'stdio']),
-  ]);
+  const [files, everything] = await Promise.all([toolsOf([FILESYSTEM, folder()]), toolsOf([EVERYTHING, 'stdio'])]);
   const tools = aiTools({ move: files.move_file!, get: everything['get-resource-reference']! } as any);
   const lines = [
     call('move', { source: 'a', destination: 'b' }),

@@ -209,7 +209,7 @@ describe('an output', () => {
       'anthropic',
       [call('final_answer', wrong), call('final_answer', right)],
       {},
-      { output: output as any },
+      { output: output },
     );
     expect([await on.finished(), on.told()]).toEqual([result, [expect.stringMatching(/invalid/)]]);
   });

@@ -46,8 +46,8 @@ export const build: Build = async ({ variant, options, ...spec }, onEnd) => {
         transport: new Stdio({ ...MCP_SERVER, args: [...MCP_SERVER.args, spec.mcpLog!] }),
       });
       onEnd(() => client.close());
-      const { publish } = await client.tools();
-      return wrapAgent(agent({ tools: { publish } }), options);
+      const { publish, report } = await client.tools();
+      return wrapAgent(agent({ tools: { publish, report } }), options);
     }
     default:
       return wrapAgent(agent(), options);

@@ -53,8 +53,8 @@ export const build: Build = async ({ variant, options, ...spec }, onEnd) => {
     case 'mcp': {
       const client = new MultiServerMCPClient({ notes: { ...MCP_SERVER, args: [...MCP_SERVER.args, spec.mcpLog!] } });
       onEnd(() => client.close());
-      const publish = (await client.getTools()).filter(({ name }) => name.endsWith('publish'));
-      return wrapAgent(agent({ tools: publish }), options);
+      const tools = (await client.getTools()).filter(({ name }) => /(publish|report)$/.test(name));
+      return wrapAgent(agent({ tools }), options);
     }
     default:
       return wrapAgent(agent(), options);
