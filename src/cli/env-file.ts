@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { parseEnv } from 'node:util';
+import { parse } from 'dotenv';
 import { messageOf } from '../protocol/errors';
 import { UsageError } from './exit';
 
@@ -7,7 +7,8 @@ function read(file: string): object {
   try {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
     if (text.includes('\0')) throw new Error('it is not UTF-8');
-    return parseEnv(text);
+    // Node 20's own parser loses the variable after a line of spaces.
+    return parse(text);
   } catch (error) {
     throw new UsageError(
       `--env-file ${file} cannot be read: ${messageOf(error, 200)}. Give the path of a UTF-8 file of NAME=value lines.`,

@@ -94,7 +94,7 @@ test.each(['ts', 'mts'])(
       [`apps/a/src/agents.${extension}`]: `import holdpoint, * as named from 'holdpoint'; import { z } from 'zod'; import * as own from '@/name';
       const { name } = own.default ?? own;
       export const agent = (holdpoint ?? named).defineAgent({ name, version: 1, input: z.null(), tools: {}, plan: () => ({ done: 1 }) });`,
-      '.env': '\ufeffPREFIX="from-file"\r\n# A comment\r\nexport KEPT=overridden\r\n',
+      '.env': '\ufeff# A comment\r  \nPREFIX="from-file"\r\nexport KEPT=overridden\r\n',
     };
     for (const [name, text] of Object.entries(files)) cli.write(name, text);
     const worker = cli.spawn(['worker', `apps/a/src/agents.${extension}`, '--env-file', '.env']);
