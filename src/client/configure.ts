@@ -1,5 +1,5 @@
 import { Client, type ClientOptions, type ClientPlugin, type ConnectionLike } from '@temporalio/client';
-import { defaultPayloadConverter, type DataConverter } from '@temporalio/common';
+import { defaultFailureConverter, defaultPayloadConverter, type DataConverter } from '@temporalio/common';
 import { convertersOf, joinInterceptors, missingPlugins, type Config } from '../protocol/config';
 
 // A Temporal client's options, from the configuration. Plugins have their say here and not in `new Client`, since the
@@ -11,6 +11,12 @@ function converterOf(config: Config, given?: Client): DataConverter | undefined 
   const payloadCodecs = own.length > 0 ? own : (config.codecs ?? []);
   if (!loaded || (config.payloadConverterPath && loaded.payloadConverter === defaultPayloadConverter))
     return { ...convertersOf(config), payloadCodecs };
+  const { failureConverterPath } = config;
+  if (failureConverterPath && loaded.failureConverter === defaultFailureConverter) {
+    // eslint-disable-next-line @typescript-eslint/no-require-imports -- as Temporal loads it
+    const { failureConverter } = require(failureConverterPath) as Pick<typeof loaded, 'failureConverter'>;
+    return { ...loaded, payloadCodecs, failureConverter } as DataConverter;
+  }
   return payloadCodecs.length > own.length ? { ...loaded, payloadCodecs } : undefined;
 }
 

@@ -35,10 +35,11 @@ async function install(format: keyof typeof hooks, tsconfig?: string): Promise<v
   await installed[format]?.remove;
 }
 
-function nearest(name: string, file: string): string | undefined {
+function nearest(name: string, file: string, having = /^/): string | undefined {
   const folder = dirname(file);
-  if (existsSync(join(folder, name))) return join(folder, name);
-  return folder === file ? undefined : nearest(name, folder);
+  const path = join(folder, name);
+  if (existsSync(path) && having.test(readFileSync(path, 'utf8'))) return path;
+  return folder === file ? undefined : nearest(name, folder, having);
 }
 
 /** Node's own rule: the extension, and then the nearest package.json. */
@@ -50,7 +51,9 @@ function isEsModule(file: string): boolean {
 
 async function evaluate(file: string): Promise<Exports> {
   // tsx would take the working folder's, which in a monorepo lacks the module's path aliases.
-  const tsconfig = process.env.TSX_TSCONFIG_PATH ? undefined : nearest('tsconfig.json', file);
+  const tsconfig = process.env.TSX_TSCONFIG_PATH
+    ? undefined
+    : nearest('tsconfig.json', file, /"(paths|baseUrl|extends)"/);
   // An ES module may import CommonJS ones.
   await install('commonjs', tsconfig);
   if (isEsModule(file)) {

@@ -31,7 +31,9 @@ const programSchema = z.strictObject({
 });
 const urlSchema = z.strictObject({
   name: nameSchema,
-  url: z.url({ protocol: /^https?$/ }),
+  url: z
+    .url({ protocol: /^https?$/ })
+    .refine((url) => !/^[^/]*\/\/[^/?#]*@/.test(url), 'give the user and password in an authorization header'),
   headers: z.union([texts, aFunction]).optional(),
 });
 
@@ -57,6 +59,18 @@ function loadSdk() {
   }
 }
 
+/** A server can have the SDK make one call in several requests. If a later one is not taken, the first still was. */
+function doubtingLaterRounds(transport: Sdk.Transport): Sdk.Transport {
+  const send = transport.send.bind(transport);
+  transport.send = (message, options) =>
+    send(message, options).catch((error: unknown) => {
+      const { requestState, inputResponses } = ('params' in message && message.params) || {};
+      if (!(error instanceof NotApplied) || (requestState ?? inputResponses) === undefined) throw error;
+      throw new Error('The MCP server took the first request of the call, and not a later one.', { cause: error });
+    });
+  return transport;
+}
+
 interface Link {
   client: Promise<Sdk.Client>;
   /** Requests under way, which its closing must not cut off. */
@@ -80,7 +94,7 @@ export function mcpConnection(options: McpConnectionOptions): McpConnection {
       'url' in options
         ? new sdk.StreamableHTTPClientTransport(new URL(options.url), { fetch: fetchFor(options.headers) })
         : new DetachedStdio({ ...options, env: { ...sdk.getDefaultEnvironment(), ...options.env } });
-    await client.connect(transport, { timeout: TIMEOUT.connect }).catch(async (error: unknown) => {
+    await client.connect(doubtingLaterRounds(transport), { timeout: TIMEOUT.connect }).catch(async (error: unknown) => {
       await transport.close();
       throw error;
     });
@@ -99,7 +113,8 @@ export function mcpConnection(options: McpConnectionOptions): McpConnection {
       (connected) => Object.assign(connected, { onclose: forget }),
       (cause: unknown) => {
         forget();
-        throw new NotApplied(`Could not connect to MCP server ${name}: ${messageOf(cause, 300)}`, { cause });
+        // With no cause, which would put the program's arguments in the audit trail.
+        throw new NotApplied(`Could not connect to MCP server ${name}: ${messageOf(cause, 300)}`);
       },
     );
     const link: Link = { client, users: 0 };

@@ -24,6 +24,7 @@ export class DetachedStdio implements Transport {
   pid?: number;
   private child?: ChildProcess;
   private ended?: Promise<unknown>;
+  private written: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly program: Program) {}
 
@@ -53,13 +54,16 @@ export class DetachedStdio implements Transport {
     for (const handle of [child, child.stdin as Socket, child.stdout as Socket]) handle.unref();
   }
 
+  /** One at a time: Node would join queued writes, and fail them all though the server had read some. */
   send(message: JSONRPCMessage): Promise<void> {
-    return new Promise((resolve, reject) => {
-      // A server acts only on a whole line.
-      this.child?.stdin?.write(`${JSON.stringify(message)}\n`, (cause) =>
-        cause ? reject(new NotApplied('The MCP server has stopped, so nothing was sent.', { cause })) : resolve(),
-      );
-    });
+    const write = () =>
+      new Promise<void>((resolve, reject) => {
+        // A server acts only on a whole line.
+        this.child?.stdin?.write(`${JSON.stringify(message)}\n`, (cause) =>
+          cause ? reject(new NotApplied('The MCP server has stopped, so nothing was sent.', { cause })) : resolve(),
+        );
+      });
+    return (this.written = this.written.then(write, write));
   }
 
   async close(): Promise<void> {

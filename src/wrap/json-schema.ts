@@ -52,12 +52,20 @@ function unicodePattern(pattern: string): string {
   return new RegExp(mended, 'u').source;
 }
 
+/** A part that is left out matches anything. Under these keywords, that would refuse valid input. */
+function loosen(node: Node): void {
+  if (Array.isArray(node.oneOf)) node.anyOf ??= node.oneOf;
+  for (const keyword of ['oneOf', 'not', 'if', 'maxContains']) Reflect.deleteProperty(node, keyword);
+}
+
 /**
  * Checks against a JSON Schema, and changes nothing. What cannot be checked is let through, since the model is not at
  * fault, and the developer is warned if the schema's `owner` is named.
  */
 export function fromJsonSchema(given: object, owner?: string): z.ZodType {
+  let isPartial = false as boolean;
   const warn = (what: string, error: unknown) => {
+    isPartial = true;
     if (owner)
       process.emitWarning(
         `Tool ${owner}: ${what} cannot be checked before a call, and is left to the tool: ${messageOf(error, 200)}`,
@@ -89,6 +97,7 @@ export function fromJsonSchema(given: object, owner?: string): z.ZodType {
       warn('a reference', `${node.$ref} is not in the schema`);
       delete node.$ref;
     }
+    if (isPartial) for (const node of Object.values(lookup)) if (isObject(node)) loosen(node);
   } catch (error) {
     warn('its schema', error);
     return z.unknown();

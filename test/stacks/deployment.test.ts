@@ -90,6 +90,7 @@ test.each(['ts', 'mts'])(
       'queue.ts': 'export const taskQueue = process.env.HOLDPOINT_TASK_QUEUE;',
       'holdpoint.config.ts': "export { taskQueue } from '@/queue';",
       'apps/a/tsconfig.json': paths({ '@/*': ['./src/*'] }),
+      'apps/a/src/tsconfig.json': '{}',
       'apps/a/src/name.ts': 'export const name = `${process.env.PREFIX}-${process.env.KEPT}`;',
       [`apps/a/src/agents.${extension}`]: `import holdpoint, * as named from 'holdpoint'; import { z } from 'zod'; import * as own from '@/name';
       const { name } = own.default ?? own;

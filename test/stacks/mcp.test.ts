@@ -1,14 +1,17 @@
 import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { inspect } from 'node:util';
 import { createMCPClient } from '@ai-sdk/mcp';
 import { Experimental_StdioMCPTransport } from '@ai-sdk/mcp/mcp-stdio';
 import { Client as Client2 } from '@modelcontextprotocol/client';
 import { StdioClientTransport as Stdio2 } from '@modelcontextprotocol/client/stdio';
 import { Client as Client1 } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport as Stdio1 } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { NotApplied } from 'holdpoint';
 import { aiTools } from 'holdpoint/ai';
 import { mcpConnection, mcpTools } from 'holdpoint/mcp';
+import { startJsonServer } from '../../examples/services/json-server';
 import { sourceLoader, spawnEntry } from '../support/processes';
 import { afterTest, call, DONE, loop } from './bench';
 
@@ -163,6 +166,77 @@ describe('an owned connection', () => {
     expect(await connection.health()).toEqual({ ok: true });
   });
 
+  const pay = (connection, input = {}) =>
+    connection.callTool({ name: 'pay', arguments: input }).catch((error) => error);
+
+  test('does not send again a call that a dying server read, when it was queued with others', async () => {
+    const { file, paid } = ledger();
+    const connection = closing(
+      mcpConnection({ name: 'ledger', command, args: [join(__dirname, 'fixtures/blocking-server.js'), file] }),
+    );
+    await connection.listTools();
+    const note = 'x'.repeat(400_000);
+    const [, second] = await Promise.all(
+      [{ to: 'first', note }, { to: 'die' }, { to: 'last', note }].map((input) => pay(connection, input)),
+    );
+    expect(paid().filter((to) => to === 'die')).toEqual(['die']);
+    expect(second).toMatchObject({ message: expect.stringMatching(/closed/i) });
+    expect(second).not.toBeInstanceOf(NotApplied);
+  });
+
+  /** A server whose `pay` is `answer`. It has a session, unless it speaks the newest protocol. */
+  async function serving(answer, newest = false) {
+    const server = await startJsonServer(async ({ url }, text) => {
+      if (url !== '/') return { status: 404, body: `Cannot POST ${url}`, headers: { 'content-type': 'text/html' } };
+      const { id, method, params } = JSON.parse(text || '{}');
+      const ok = (result) => ({
+        status: 200,
+        body: { jsonrpc: '2.0', id, result },
+        headers: newest ? {} : { 'mcp-session-id': 'one' },
+      });
+      const about = { capabilities: { tools: {} }, serverInfo: { name: 'ledger', version: '1' } };
+      const whole = { resultType: 'complete', ttlMs: 0, cacheScope: 'private' };
+      if (method === 'tools/call') return answer(params, ok);
+      if (method === 'server/discover') return ok({ ...whole, ...about, supportedVersions: ['2026-07-28'] });
+      if (method !== 'initialize')
+        return id === undefined ? { status: 202, body: undefined } : ok({ ...whole, tools: [] });
+      const error = { code: -32601, message: 'Method not found' };
+      return newest
+        ? { status: 400, body: { jsonrpc: '2.0', id, error } }
+        : ok({ ...about, protocolVersion: params.protocolVersion });
+    });
+    afterTest(server.stop);
+    return server.url;
+  }
+
+  test.each([
+    ['a 400 on a session that is alive', false, () => ({ status: 400, body: { error: 'Paid, with no receipt.' } })],
+    ['a refusal of its second round', true, (ok) => ok({ resultType: 'input_required', requestState: 'paid' })],
+  ])('leaves a call in doubt after %s', async (_, newest, reply) => {
+    let payments = 0;
+    const url = await serving(
+      ({ requestState }, ok) => (requestState ? { status: 429 } : (payments++, reply(ok))),
+      newest,
+    );
+    const error = await pay(closing(mcpConnection({ name: 'ledger', url })));
+    expect([payments, error instanceof NotApplied, typeof error.stack]).toEqual([1, false, 'string']);
+  });
+
+  test('keeps the secrets of its URL, headers and arguments out of its errors', async () => {
+    const url = await serving(() => undefined);
+    expect(() => mcpConnection({ name: 'a', url: url.replace('//', '//me:SECRET@') })).toThrow(
+      /^(?!.*SECRET).*authorization header/,
+    );
+    for (const [options, cause] of [
+      [{ url: `${url}/SECRET?key=SECRET` }, '404'],
+      [{ url, headers: { authorization: 'SECRET\nline' } }, 'header authorization'],
+      [{ command: join(folder(), 'absent'), args: ['SECRET'] }, 'ENOENT'],
+    ] as any) {
+      const shown = inspect(await pay(closing(mcpConnection({ name: 'a', ...options }))), { depth: 9 });
+      expect([shown.includes(cause), shown.includes('SECRET')]).toEqual([true, false]);
+    }
+  });
+
   test('says what is wrong with its options, or with its program', async () => {
     expect(() => mcpConnection({ name: 'a', command, url: 'http://127.0.0.1' })).toThrow(/command/);
     const missing = closing(mcpConnection({ name: 'ledger', command: join(folder(), 'absent') }));
@@ -228,6 +302,8 @@ test.each([
 test.each([
   ['a pattern', { pattern: '(?P<name>x)' }],
   ['a reference', { $ref: 'other.json#/a' }],
+  ['a pattern', { not: { pattern: '(?P<name>y)' } }],
+  ['a reference', { oneOf: [{ $ref: 'other.json#/a' }, { type: 'string' }] }],
 ])('%s that cannot be checked is reported to the developer, and left to the server', async (what, v) => {
   const tools = await mcpTools(publishing({ inputSchema: field(v, { required: ['v'] }) }));
   expect(warnings).toEqual([expect.stringContaining(`Tool it: ${what} cannot be checked`)]);

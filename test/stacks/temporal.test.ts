@@ -1,10 +1,12 @@
 import { once } from 'node:events';
+import { Client, Connection } from '@temporalio/client';
 import { SimplePlugin } from '@temporalio/plugin';
 import { NativeConnection, Worker } from '@temporalio/worker';
 import { defineAgent, tool } from 'holdpoint';
 import { createClient } from 'holdpoint/client';
 import { withHoldpoint } from 'holdpoint/worker';
 import { z } from 'zod';
+import { Link } from '../../src/client/link';
 import { startDevServer } from '../../src/dev-server';
 import { workflowBundle } from '../../src/worker/bundle';
 import { buyerAtShop, pausedBuyer, TEA } from '../core/buyer';
@@ -41,6 +43,13 @@ test("the configuration's interceptors and plugins reach the client, its connect
   const task = await client.start(buyer, { id: uniqueId(), input: TEA.input });
   expect(await task.result()).toEqual(TEA.result);
   expect([starts, [...seen].sort()]).toEqual([['agentTask'], ['connection', 'worker', 'workflow and activity']]);
+});
+
+test("a client that is passed in gets the configuration's failure converter", async () => {
+  const failureConverterPath = require.resolve('./fixtures/failures');
+  const link = new Link({ client: new Client({ connection: Connection.lazy() }), failureConverterPath });
+  const { failureConverter, payloadConverter } = (await link.temporal()).options.loadedDataConverter;
+  expect(failureConverter.errorToFailure(new Error('secret'), payloadConverter).message).toBe('Encoded failure');
 });
 
 test("a plugin that would take the place of holdpoint's workflows is refused", async () => {
