@@ -10,7 +10,7 @@ export default defineConfig(
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
-    files: ['**/*.ts'],
+    files: ['**/*.{ts,tsx}'],
     extends: [tseslint.configs.recommendedTypeChecked],
     // One program for all of it, since each would load the frameworks' million lines of types again.
     languageOptions: { parserOptions: { project: 'tsconfig.lint.json', tsconfigRootDir: import.meta.dirname } },
@@ -78,6 +78,10 @@ export default defineConfig(
         })),
       ],
     },
+  },
+  {
+    files: ['examples/chat/page/*.tsx'],
+    languageOptions: { parserOptions: { project: 'examples/chat/page/tsconfig.json' } },
   },
   {
     // Tests need no annotations, and they hand malformed values to the product on purpose.

@@ -2,8 +2,9 @@ export { defineAgent, type Agent, type AgentOptions, type FunctionOptions, type 
 export { AttemptError, NotApplied, StepError, type AttemptErrorOptions } from './agent/errors';
 export type { RecordOptions, RunContext, StepFunction, StepOptions } from './agent/function/types';
 export type { Retry } from './agent/options';
-export type { Changes, Decision, Plan, PlanContext, Step, Tools } from './agent/plan';
+export type { Changes, Decision, Plan, PlanContext, Step, Tools, WaitingStep } from './agent/plan';
 export { steps, type Flow } from './agent/steps';
+export type { Stream } from './agent/stream';
 export { effect, tool } from './agent/tool';
 export type {
   ApprovalPolicy,

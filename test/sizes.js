@@ -3,6 +3,8 @@ exports.SLOW = [
   'ai/providers',
   'ai/researcher',
   'audit/commands',
+  'chat/browser',
+  'chat/servers',
   'cli/doctor',
   'cli/story',
   'cli/usage',

@@ -1,12 +1,15 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { pipeline } from 'node:stream';
 import { text } from 'node:stream/consumers';
 
 export interface Reply {
   status: number;
   body: unknown;
   headers?: Record<string, string>;
+  /** Sent piece by piece, in place of `body`. If it throws, the connection is cut. */
+  pieces?: AsyncIterable<string>;
 }
 
 export interface JsonServer {
@@ -25,6 +28,7 @@ export async function startJsonServer(handle: Handler, port = 0): Promise<JsonSe
       .then((reply) => {
         if (reply === 'drop') return response.destroy();
         response.writeHead(reply.status, { 'content-type': 'application/json', ...reply.headers });
+        if (reply.pieces) return pipeline(reply.pieces, response, () => undefined);
         return response.end(JSON.stringify(reply.body));
       })
       .catch((error: unknown) => response.writeHead(500).end(JSON.stringify({ error: String(error) })));

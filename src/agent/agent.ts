@@ -29,6 +29,8 @@ export interface AgentOptions<Schema extends z.ZodType, T extends Tools, State, 
   onFailure?: 'hold' | 'plan';
   /** While an approval or a doubt is open, nothing new starts in the task or its children. Always so for a function. */
   barrier?: boolean;
+  /** Calls the plan for each message, even while steps are pending, and starts none of them until it has decided. */
+  listen?: boolean;
   budget?: Budget;
   /** `migrations[n]` brings a task from version n − 1 to n, and returns the parts that it changes. */
   migrations?: Record<number, (saved: Saved) => Partial<Saved>>;
@@ -37,7 +39,7 @@ export interface AgentOptions<Schema extends z.ZodType, T extends Tools, State, 
 /** An agent that is an ordinary async function. */
 export interface FunctionOptions<Schema extends z.ZodType, T extends Tools, Result> extends Omit<
   AgentOptions<Schema, T, Json, Result>,
-  'plan' | 'state' | 'barrier'
+  'plan' | 'state' | 'barrier' | 'listen'
 > {
   /** It is replayed after each pause, so all that it learns or does must go through `step`. */
   run: (context: RunContext<z.output<Schema>, NoInfer<T>>) => Promise<Result>;
@@ -60,6 +62,7 @@ const agentSchema = z
     plan: aFunction.optional(),
     run: aFunction.optional(),
     barrier: z.boolean().optional(),
+    listen: z.boolean().optional(),
     planning: z.strictObject({ timeout: timeoutSchema.prefault('10m'), retry: retrySchema }).prefault({}),
     onFailure: z.enum(['hold', 'plan']).default('hold'),
     budget: budgetSchema.optional(),
@@ -71,6 +74,10 @@ const agentSchema = z
   )
   .refine(({ plan, run }) => !plan !== !run, 'give either run, which is an async function, or plan')
   .refine(({ run, state }) => !(run && state), 'a function keeps its state in its own variables, so leave out state')
+  .refine(
+    ({ run, listen }) => !(run && listen),
+    'a function listens by racing a step against step.message, so leave out listen',
+  )
   .refine(({ run, barrier }) => !run || barrier !== false, 'a function always has the barrier')
   .refine(
     ({ run, tools }) => !run || !Object.values(BUILT_IN).some((name) => name in tools),

@@ -1,8 +1,9 @@
-import type { CompletedStep, Inventory } from '../protocol/checkpoint';
+import type { CompletedStep, Head, Inventory } from '../protocol/checkpoint';
 import { HoldpointError } from '../protocol/errors';
 import { parse } from '../protocol/parse';
+import { stepOf } from '../protocol/status';
 import type { Agent } from './agent';
-import type { PlanContext } from './plan';
+import type { PlanContext, WaitingStep } from './plan';
 import { JOURNAL, type Journal } from './function/journal';
 import { recorderOf } from './function/program';
 
@@ -34,14 +35,31 @@ function entriesOf<Value>(entries: Record<string, Value>) {
   return lookUp(() => Object.keys(entries), find);
 }
 
-export interface Facts extends Pick<PlanContext, 'task' | 'budget' | 'spent'> {
+/** What a plan that listens is told of the steps that have not ended. */
+export function waitingSteps({ pending, holds }: Pick<Head, 'pending' | 'holds'>): WaitingStep[] {
+  return pending.map(({ name, tool, input, claimed, child }) => ({
+    name,
+    tool,
+    input: structuredClone(input),
+    begun: Boolean(claimed ?? child),
+    held: holds.some((hold) =>
+      hold.task ? child !== undefined && hold.task.startsWith(child) : stepOf(hold) === name,
+    ),
+  }));
+}
+
+export interface Facts extends Pick<PlanContext, 'task' | 'budget' | 'spent' | 'pending'> {
   inventory: Inventory;
   steps: ReadonlyMap<string, CompletedStep>;
   journal: Journal;
 }
 
 /** What a plan sees. Its input, state and results are its own copies; the rest is read-only. */
-export function planContext(agent: Agent, facts: Facts, hooks: Pick<PlanContext, 'spend' | 'signal'>): PlanContext {
+export function planContext(
+  agent: Agent,
+  facts: Facts,
+  hooks: Pick<PlanContext, 'spend' | 'signal' | 'stream'>,
+): PlanContext {
   const { inventory, steps, journal, ...rest } = facts;
   const names = () => steps.keys();
   const withOutcome = <Outcome extends CompletedStep['outcome']>(outcome: Outcome) =>

@@ -45,6 +45,7 @@ const decisionSchema = z.strictObject({
   artifacts: entries.optional(),
   queues: entries.optional(),
   read: z.int().nonnegative().optional(),
+  withdraw: z.array(z.string()).optional(),
 });
 
 /** A function's. Its steps join those that are pending, and it names those that it no longer waits for. */
@@ -59,7 +60,7 @@ const progressSchema = decisionSchema.extend({
 type Checked = z.output<typeof progressSchema>;
 
 /** A plan's decision, checked and ready to be recorded. */
-export type Decided = { change: Change } & (
+export type Decided = { change: Change; withdraw?: string[] } & (
   | { next: 'steps'; steps: PendingStep[]; unwanted?: string[] }
   | { next: 'wait'; wait: { for?: number; until?: number; message?: boolean } }
   | { next: 'done' }
@@ -118,20 +119,36 @@ function stepsOf(agent: Agent, id: TaskId, facts: Facts, asked: NonNullable<Chec
   });
 }
 
+/** What a plan that listens may decide while steps are pending. */
+function checkPending({ pending = [] }: Facts, { steps, wait, withdraw = [] }: Checked): void {
+  const isPending = (name: string) => pending.some((step) => step.name === name);
+  const stranger = withdraw.find((name) => !isPending(name));
+  if (stranger !== undefined) throw invalid(`Step ${stranger} is not in \`pending\`, so it cannot be withdrawn`);
+  if (pending.length === 0) return;
+  const twin = steps?.find(({ name }) => isPending(name));
+  if (twin)
+    throw invalid(`Step ${twin.name} is already pending. To go on waiting for it, return { wait: { message: true } }`);
+  if (pending.length + (steps?.length ?? 0) > LIMITS.batch)
+    throw invalid(`At most ${LIMITS.batch} steps can be pending`);
+  if (!steps && (!wait || wait.for || wait.until !== undefined))
+    throw invalid('While steps are pending, a decision has steps, or a wait with `message: true` or `for: 0`');
+}
+
 /** Checks what a plan returned. Nothing of a decision that fails here is saved. `unread` is how many messages it saw. */
 export function checkDecision(agent: Agent, id: TaskId, facts: Facts, unread: number, returned: unknown): Decided {
   const decision = parse<Checked>(recorderOf(agent) ? progressSchema : decisionSchema, returned, 'decision', invalid);
-  const { steps, unwanted, wait, undo, fail } = decision;
+  const { steps, unwanted, wait, undo, fail, withdraw } = decision;
   const others = [steps, wait, undo, fail].filter((part) => part !== undefined).length;
   const done = decision.done !== undefined || (others === 0 && 'done' in decision);
   if (others + Number(done) !== 1) throw invalid('A decision has exactly one of steps, wait, undo, done and fail');
   if ((decision.read ?? 0) > unread) throw invalid(`decision.read is more than the ${unread} unread messages`);
+  checkPending(facts, decision);
 
   const change = changeOf(agent, facts, decision);
-  if (steps) return { next: 'steps', change, steps: stepsOf(agent, id, facts, steps), unwanted };
+  if (steps) return { next: 'steps', change, steps: stepsOf(agent, id, facts, steps), unwanted, withdraw };
   if (undo !== undefined && !facts.steps.has(undo)) throw invalid(`The task has no step ${undo} to undo`);
   if (undo !== undefined) return { next: 'steps', change, steps: stepsOf(agent, id, facts, [undoRequest(undo)]) };
-  if (wait) return { next: 'wait', change, wait };
+  if (wait) return { next: 'wait', change, wait, withdraw };
   if (fail !== undefined) return { next: 'fail', change, reason: fail };
   return { next: 'done', change: { ...change, result: exact(decision.done, 'done') } };
 }

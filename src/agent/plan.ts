@@ -5,6 +5,7 @@ import type { Json } from '../protocol/json';
 import type { Duration } from '../protocol/time';
 import type { RetryRule } from './options';
 import type { Callable, Effect, Tool } from './tool';
+import type { Stream } from './stream';
 import type { Stored } from './stored';
 
 // An agent has a plan and tools, and may itself be a tool, so these types are defined together.
@@ -24,6 +25,7 @@ export interface Agent<Input = unknown, Result = unknown> extends Callable<Input
   readonly planning: { timeout: number; retry: RetryRule };
   readonly onFailure: 'hold' | 'plan';
   readonly barrier?: boolean;
+  readonly listen?: boolean;
   readonly budget?: LimitChanges;
   readonly migrations: Record<number, ((saved: Saved) => unknown) | undefined>;
 }
@@ -49,6 +51,16 @@ type AnyResult<T extends Tools, Result = ResultOf<T[keyof T]>> = unknown extends
 
 type ByName<Value> = Readonly<Record<string, Value | undefined>>;
 
+export interface WaitingStep {
+  name: string;
+  tool: string;
+  input: Json;
+  /** It waits for a person. */
+  held: boolean;
+  /** It has been attempted, or is a child task, so it may be too late to withdraw it. */
+  begun: boolean;
+}
+
 export interface PlanContext<Input = unknown, T extends Tools = Tools, State = Json> {
   task: string;
   input: Input;
@@ -65,12 +77,15 @@ export interface PlanContext<Input = unknown, T extends Tools = Tools, State = J
   queues: ByName<Json>;
   /** Unread messages, oldest first. They stay until a decision's `read` takes them. */
   messages: readonly Message[];
+  /** Only with `listen`: the steps that have not ended. */
+  pending?: readonly WaitingStep[];
   /** The tightest limits on this task: its own, its parents' and shared ones. */
   budget: Limits;
   spent: Spend;
   /** Counts a cost, such as a model call's, even if the plan then throws. */
   spend: (cost: Cost) => void;
   signal: AbortSignal;
+  stream: Stream;
 }
 
 export type Step<T extends Tools = Tools> = {
@@ -94,6 +109,8 @@ export interface Changes<State = Json> {
   queues?: Record<string, unknown>;
   /** How many of `messages` were dealt with. */
   read?: number;
+  /** Only with `listen`: the names of pending steps that are no longer wanted. */
+  withdraw?: readonly string[];
 }
 
 export type Decision<T extends Tools = Tools, State = Json, Result = unknown> = Changes<State> &
@@ -107,7 +124,7 @@ export type Decision<T extends Tools = Tools, State = Json, Result = unknown> = 
     | { fail: string }
   );
 
-/** Decides what a task does next. It is called only when no step is pending or running, and must change nothing outside. */
+/** Decides what a task does next. It is called only when no step is pending, unless the agent listens. It must change nothing outside. */
 export type Plan<Input = unknown, T extends Tools = Tools, State = Json, Result = unknown> = (
   context: PlanContext<Input, T, State>,
 ) => Decision<T, State, Result> | Promise<Decision<T, State, Result>>;

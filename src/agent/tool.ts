@@ -5,6 +5,7 @@ import type { Json } from '../protocol/json';
 import { durationSchema, nameSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 import { aFunction, aSchema, retrySchema, timeoutSchema, type Retry, type RetryRule } from './options';
+import type { Stream } from './stream';
 import type { Stored } from './stored';
 
 export interface ToolContext {
@@ -19,6 +20,7 @@ export interface ToolContext {
   saveProgress: (progress: Json) => Promise<void>;
   /** Reports a cost that is known only now. It takes the place of the declared `cost`, unit by unit. */
   spend: (cost: Cost) => void;
+  stream: Stream;
 }
 
 export interface EffectContext extends ToolContext {
@@ -54,6 +56,8 @@ export interface ApprovalPolicy<Input> {
   count?: number;
   /** The person who started the task may not approve. */
   notStarter?: boolean;
+  /** The person who started the task may decide too, and is asked in their chat. */
+  inline?: boolean;
   /** Refuse plain signals, whose `by` is only declared. */
   authenticated?: boolean;
   /** When it passes, the request is escalated if `escalate` is set, and otherwise rejected. */
@@ -151,13 +155,21 @@ const policySchema = z
     approvers: people.optional(),
     count: z.int().positive().default(1),
     notStarter: z.boolean().optional(),
+    inline: z.boolean().optional(),
     authenticated: z.boolean().optional(),
     deadline: timeoutSchema.optional(),
     escalate: z.strictObject({ to: people, deadline: timeoutSchema.optional() }).optional(),
     remindEvery: timeoutSchema.optional(),
     staleAfter: timeoutSchema.optional(),
   })
-  .refine(({ approvers, count }) => !approvers || new Set(approvers).size >= count, 'count is more than the approvers')
+  .refine(
+    ({ inline, notStarter }) => !(inline && notStarter),
+    'inline lets the starter decide, and notStarter forbids it',
+  )
+  .refine(
+    ({ approvers, count, inline }) => !approvers || new Set(approvers).size + (inline ? 1 : 0) >= count,
+    'count is more than the approvers',
+  )
   .refine(({ escalate, deadline }) => !escalate || deadline, 'escalate needs a deadline');
 
 const callSchema = z.strictObject({

@@ -83,8 +83,8 @@ export async function presented(ended: Outcome, toolCallId: string, present: Off
   return ended.edit ? withNote(ended.edit, output) : output;
 }
 
-export function outputOf(step: CompletedStep, call: ToolCallPart, tool: Callable | undefined): Promise<Output> {
-  return presented(outcomeOf(step), call.toolCallId, tool && offeringOf(tool)?.present);
+export function outputOf(step: CompletedStep, toolCallId: string, tool: Callable | undefined): Promise<Output> {
+  return presented(outcomeOf(step), toolCallId, tool && offeringOf(tool)?.present);
 }
 
 /** The index of the first message at which calls and results do not pair up, or -1. */

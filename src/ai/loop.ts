@@ -22,6 +22,8 @@ export interface ToolLoopOptions<Input = unknown, Result = string> {
   output?: z.ZodType<Result> | FlexibleSchema<Result> | Output.Output<Result>;
   /** When the model replies in words, wait for a message: for good, or until none has come for `idle`. */
   converse?: boolean | { idle: Duration };
+  /** Has the model stream. Without it, each reply is in the task's events in one piece. */
+  stream?: boolean;
   compact?: Compact;
   /** From the price list that comes with holdpoint, in US dollars, unless set. */
   prices?: Prices;
@@ -37,6 +39,7 @@ const optionsSchema = z.strictObject({
   prompt: z.union([z.string(), aFunction]).optional(),
   output: z.custom<OutputOption>(isOutputOption, 'expected a schema that the AI SDK takes, or an Output').optional(),
   converse: z.union([z.boolean(), z.strictObject({ idle: timeoutSchema })]).optional(),
+  stream: z.boolean().optional(),
   compact: aFunction.optional(),
   prices: pricesSchema.optional(),
   settings: z.partialRecord(z.enum(SETTINGS), z.unknown()).optional(),
@@ -54,6 +57,7 @@ export function toolLoop<Input, Result = string>(
     output,
     converse: converse === true ? {} : converse || undefined,
     compact: options.compact,
+    stream: options.stream,
   };
   return <T extends Tools>(context: PlanContext<Input, T, unknown>) =>
     new Round(loop, context as PlanContext).decide() as Promise<Decision<T, never, Result>>;

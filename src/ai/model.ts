@@ -9,11 +9,13 @@ import type {
 } from 'ai';
 import { interceptModelCall } from '../agent/model-calls';
 import type { PlanContext } from '../agent/plan';
+import type { Stream } from '../agent/stream';
 import { messageOf } from '../protocol/errors';
 import type { Json } from '../protocol/json';
 import { hourlyWrites } from '../wrap/replies';
 import { distinctIds } from './calls';
 import { revived } from './media';
+import { streaming } from './streaming';
 import { findChangedNumber } from '../present/exact-json';
 import { sendable } from '../wrap/sendable';
 import { withSlowFetch } from '../wrap/slow-fetch';
@@ -70,7 +72,7 @@ export interface Reply {
   usage: Usage | null;
 }
 
-export type Meter = Pick<PlanContext, 'task' | 'budget' | 'spend' | 'signal'>;
+export type Meter = Pick<PlanContext, 'task' | 'budget' | 'spend' | 'signal'> & { stream?: Stream };
 
 function usageOf({ inputTokens: input, outputTokens: output, inputTokenDetails: cached, raw }: LanguageModelUsage) {
   const { cacheReadTokens: cacheRead, cacheWriteTokens: cacheWrite } = cached;
@@ -104,10 +106,10 @@ async function generate(
   { model, settings }: Model,
   call: number,
   question: Question,
-  abortSignal: AbortSignal,
+  { signal: abortSignal, stream }: Meter,
 ): Promise<Json> {
   const seen: Pick<Reply, 'misread' | 'bare'> = {};
-  const middleware = [distinctIds(question.messages, call), sending(seen)];
+  const middleware = [distinctIds(question.messages, call), sending(seen), streaming(stream)];
   const result = await generateText({
     ...settings,
     ...question,
@@ -135,10 +137,10 @@ async function generate(
 
 /** Makes model call number `call` of the task, and counts it against the budget even if its reply is of no use. */
 export async function callModel(model: Model, meter: Meter, call: number, question: Question): Promise<Reply> {
-  const { task, signal } = meter;
+  const { task } = meter;
   const priced = { name: nameOf(model.model), tariff: model.tariff };
   const ask = async () =>
-    (await interceptModelCall({ task, call }, () => generate(model, call, question, signal))) as unknown as Reply;
+    (await interceptModelCall({ task, call }, () => generate(model, call, question, meter))) as unknown as Reply;
   const content = ({ parts, finish }: Reply) => ({
     'gen_ai.input.messages': question.messages.map(conventional),
     'gen_ai.output.messages': [{ ...conventional({ role: 'assistant', content: parts }), finish_reason: finish }],

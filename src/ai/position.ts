@@ -16,6 +16,8 @@ const positionSchema = z.object({
   stalls: z.int().default(0),
   /** Why calls of the last reply did not become steps, by their index. */
   refused: z.record(z.string(), z.string()).optional(),
+  /** The steps whose calls were answered with "not yet", and whose outcomes the model has still to be told. */
+  owed: z.array(z.string()).optional(),
   /** A digest of each call that was rejected since the last message. */
   rejections: z.array(z.string()).optional(),
   /** `listening` waits for a message, and `closing` has given up on one. */

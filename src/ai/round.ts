@@ -1,19 +1,22 @@
-import type { ModelMessage, ToolCallPart, ToolResultPart } from 'ai';
+import type { ModelMessage, ToolCallPart } from 'ai';
 import type { Changes, Decision, PlanContext, Step, Tools } from '../agent/plan';
+import { SILENT, type Stream } from '../agent/stream';
 import { messageOf } from '../protocol/errors';
 import { exact, sizeOf } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
 import { isEmpty, stallOf } from '../wrap/reading';
 import { withoutReasoning } from '../wrap/sendable';
 import { ANSWER, answerOf, type Answer, type OutputOption } from './answer';
-import { callsIn, errorOutput, outputOf, resultPart, stepName } from './calls';
+import { callsIn, resultPart, stepName } from './calls';
 import { checkCompacted, estimateTokens, type Compact } from './compaction';
 import { hopeless } from '../wrap/failures';
 import { storable } from './media';
 import { callModel, textOf, type Instructions, type Model, type Question, type Reply } from './model';
 import { offerOf } from './offers';
 import { POSITION, positionOf, type Position } from './position';
-import { callDigest, triage } from './triage';
+import { resultsFor } from './results';
+import { triage } from './triage';
+import { WITHDRAW, withdrawOffer } from './waiting';
 
 export interface Loop {
   model: Model;
@@ -22,16 +25,18 @@ export interface Loop {
   output?: OutputOption;
   converse?: { idle?: number };
   compact?: Compact;
+  stream?: boolean;
 }
 
 /** How many useless replies running the model is told about before a person is. */
 const STALLS = 3;
-const REMEMBERED_REJECTIONS = 100;
 /** Bytes of messages that one round takes, so that a backlog cannot make a decision too large to save. */
 const MESSAGE_ROOM = LIMITS.value / 4;
 
 /** Saves the round, and has the next one pass the gate. */
 const AGAIN = { wait: { for: 0 } };
+
+const stallOfReply = ({ finish, parts }: Reply) => stallOf({ finish, empty: isEmpty(parts) });
 
 // Some providers refuse blank text, and a conversation that had it could never go on.
 const asText = (value: unknown) => (typeof value === 'string' && value.trim() ? value : JSON.stringify(value));
@@ -60,6 +65,8 @@ export class Round {
     this.answer = this.loop.output && (await answerOf(this.loop.output));
     if (this.answer && this.tools.has(ANSWER))
       throw hopeless(`The agent has a tool named ${ANSWER}, which the loop needs for its output. Rename it.`);
+    if (this.context.pending && this.tools.has(WITHDRAW))
+      throw hopeless(`The agent has a tool named ${WITHDRAW}, which the loop needs in order to listen. Rename it.`);
     const next = await this.next();
     return { ...next, ...this.changes, conversation: this.messages, queues: { [POSITION]: this.position } };
   }
@@ -67,9 +74,10 @@ export class Round {
   private async next(): Promise<Decision> {
     const { loop, context, position } = this;
     if (position.calls === 0 && this.messages.length === 0) this.open();
-    await this.answerCalls();
+    this.messages.push(...(await resultsFor(this.messages.at(-1), position, context)));
     this.readMessages();
     if (position.phase === 'listening') {
+      if (context.pending?.length) return this.listen();
       if (!this.answer) return { done: context.artifacts.reply ?? '' };
       position.phase = 'closing';
       this.say(`No reply came. Call ${ANSWER} now.`);
@@ -81,16 +89,11 @@ export class Round {
     if (await this.compact()) return AGAIN;
 
     this.checkStorable();
-    const { instructions } = loop;
-    const reply = await this.ask({
-      system: typeof instructions === 'function' ? instructions(context.input) : instructions,
-      messages: [...this.messages],
-      tools: await this.declarations(),
-    });
+    const reply = await this.reply();
     // Saved without it, so that the reasoning of later replies stays valid.
     if (reply.bare) this.messages = withoutReasoning(this.messages);
     const content = reply.parts;
-    const stall = stallOf({ finish: reply.finish, empty: isEmpty(content) });
+    const stall = stallOfReply(reply);
     if (stall) this.say(`Your last reply could not be used, and nothing in it was done. ${stall} Go on.`);
     else this.messages.push({ role: 'assistant', content });
     position.tokens = reply.usage ? reply.usage.input + reply.usage.output : estimateTokens(this.messages);
@@ -100,9 +103,25 @@ export class Round {
     return calls.length > 0 ? this.onCalls(calls, reply) : this.onText(textOf(reply));
   }
 
+  /** Asks the model to go on with the conversation, and shows its reply to readers of the task's events. */
+  private async reply(): Promise<Reply> {
+    const { loop, context } = this;
+    // A test may call a plan with a context of its own making.
+    const { stream = SILENT } = context as Partial<PlanContext>;
+    const system = typeof loop.instructions === 'function' ? loop.instructions(context.input) : loop.instructions;
+    const question = { system, messages: [...this.messages], tools: await this.declarations() };
+    const reply = await this.ask(question, loop.stream ? stream : undefined);
+    if (stallOfReply(reply)) stream.withdraw();
+    else if (!loop.stream)
+      for (const part of reply.parts)
+        if (part.type === 'text' || part.type === 'reasoning') stream[part.type](part.text);
+    return reply;
+  }
+
   private async declarations(): Promise<Question['tools']> {
     const offers = await Promise.all([...this.tools].map(async ([name, tool]) => [name, await offerOf(tool)] as const));
     if (this.answer) offers.push([ANSWER, this.answer]);
+    if (this.context.pending) offers.push([WITHDRAW, await withdrawOffer()]);
     return Object.fromEntries(offers.map(([name, { declaration }]) => [name, declaration]));
   }
 
@@ -110,8 +129,8 @@ export class Round {
     this.messages.push({ role: 'user', content });
   }
 
-  private ask(question: Question): Promise<Reply> {
-    return callModel(this.loop.model, this.context, ++this.position.calls, question);
+  private ask(question: Question, stream?: Stream): Promise<Reply> {
+    return callModel(this.loop.model, { ...this.context, stream }, ++this.position.calls, question);
   }
 
   private open(): void {
@@ -119,25 +138,6 @@ export class Round {
     const opening = typeof prompt === 'function' ? prompt(this.context.input) : prompt;
     if (typeof opening === 'string') this.say(asText(opening));
     else this.messages.push(...storable(opening));
-  }
-
-  /** Gives each call of the last reply its result, in the order of the calls. */
-  private async answerCalls(): Promise<void> {
-    const { position, context } = this;
-    const content: ToolResultPart[] = [];
-    for (const [index, call] of callsIn(this.messages.at(-1)).entries()) {
-      const step = context.completed[stepName(position.calls, index, call.toolName)];
-      const output = step
-        ? await outputOf(step, call, this.tools.get(step.tool))
-        : errorOutput(position.refused?.[index] ?? 'The call did not run.');
-      content.push(resultPart(call, output));
-      if (step?.outcome === 'rejected') {
-        const { rejections = [] } = position;
-        position.rejections = [...rejections, callDigest(step.tool, step.input)].slice(-REMEMBERED_REJECTIONS);
-      }
-    }
-    if (content.length > 0) this.messages.push({ role: 'tool', content });
-    delete position.refused;
   }
 
   private readMessages(): void {
@@ -187,8 +187,14 @@ export class Round {
 
   private async onCalls(calls: ToolCallPart[], reply: Reply): Promise<Decision> {
     const { position, tools, answer } = this;
-    const sorted = await triage(calls, reply, { tools, answer, rejections: position.rejections ?? [] });
+    const sorted = await triage(calls, reply, {
+      tools,
+      answer,
+      rejections: position.rejections ?? [],
+      pending: this.context.pending,
+    });
     const steps: Step[] = [];
+    const withdraw: string[] = [];
     const refused: Record<string, string> = {};
     for (const [index, call] of sorted.entries()) {
       if ('answer' in call) {
@@ -197,19 +203,21 @@ export class Round {
         return { done: call.answer };
       }
       if ('refused' in call) refused[index] = call.refused;
+      else if ('withdraw' in call) withdraw.push(call.withdraw);
       else steps.push({ ...call, name: stepName(position.calls, index, call.tool), onFailure: 'plan' });
     }
     if (steps.length < calls.length) position.refused = refused;
-    if (steps.length === 0) return this.stall(refused[0]);
+    if (steps.length + withdraw.length === 0) return this.stall(refused[0]);
     position.stalls = 0;
-    return { steps };
+    if (withdraw.length > 0) this.changes.withdraw = withdraw;
+    return steps.length > 0 ? { steps } : AGAIN;
   }
 
   private onText(text: string): Decision {
     const { loop, position, context } = this;
     if (loop.converse) this.changes.artifacts = { reply: text };
     if (context.messages.length > (this.changes.read ?? 0)) return AGAIN;
-    if (loop.converse && position.phase !== 'closing') return this.listen();
+    if (context.pending?.length || (loop.converse && position.phase !== 'closing')) return this.listen();
     if (!this.answer) return { done: text };
     this.say(`Go on, or give your final answer by calling ${ANSWER}.`);
     return this.stall(`It replied in words, and did not call ${ANSWER}.`);
@@ -217,7 +225,7 @@ export class Round {
 
   private listen(): Decision {
     Object.assign(this.position, { phase: 'listening', stalls: 0 });
-    return { wait: { message: true, for: this.loop.converse?.idle } };
+    return { wait: { message: true, for: this.context.pending?.length ? undefined : this.loop.converse?.idle } };
   }
 
   private stall(problem = ''): Decision {

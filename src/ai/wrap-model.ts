@@ -7,6 +7,7 @@ import { sendable } from '../wrap/sendable';
 import type { Session } from '../wrap/session';
 import { distinctIds } from './calls';
 import { nameOf } from './model';
+import { streaming } from './streaming';
 
 type Wrappable = Parameters<typeof wrapLanguageModel>[0]['model'];
 type Generating = Parameters<NonNullable<LanguageModelMiddleware['wrapGenerate']>>[0];
@@ -50,14 +51,15 @@ export function recordedModel(
       const hosted = hostedIn(params.providerOptions);
       if (hosted) return session.refuse(hosted);
       // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-assertion -- AI SDK 7's types need it.
-      const distinct = wrapLanguageModel({ model, middleware: distinctIds(params.prompt as ModelMessage[], calls) });
+      const distinct = distinctIds(params.prompt as ModelMessage[], calls);
       session.converse(turnsOf(params.prompt));
       const reply = await session.model({
         model: nameOf(given),
         check: (reply: Generated) => check(reply, params, output),
         written: (reply) => callsOf(reply).map(({ input }) => input),
-        async call(abortSignal, bare) {
-          const reply = await distinct.doGenerate({ ...sendable(params, model, bare), abortSignal });
+        async call(abortSignal, bare, stream) {
+          const own = wrapLanguageModel({ model, middleware: [distinct, streaming(stream)] });
+          const reply = await own.doGenerate({ ...sendable(params, model, bare), abortSignal });
           const { usage, finishReason, content } = reply;
           return {
             reply: recorded(reply),

@@ -3,6 +3,7 @@ import { isOmitted, type Standing } from '../protocol/calls';
 import type { Checkpoint, Seal, Verdict } from '../protocol/checkpoint';
 import { shortId } from '../protocol/digest';
 import { HoldpointError, Refusal } from '../protocol/errors';
+import type { LiveEvent } from '../protocol/events';
 import { CHECKPOINT_QUERY, VERDICT_QUERY } from '../protocol/names';
 import { durationSchema, parse } from '../protocol/parse';
 import { hasEnded } from '../protocol/status';
@@ -12,6 +13,7 @@ import { assemble, currentCheckpoint, findTask, requireTask } from '../store/tas
 import { liveWorkers } from '../store/workers';
 import { deadlineOf, send, watch, type CommandOptions } from './commands';
 import { endedEarly, workflowResult } from './ending';
+import { eventsOf, type EventOptions } from './events/read';
 import type { Link } from './link';
 import { TaskWorkflow } from './workflow';
 
@@ -45,10 +47,14 @@ export interface TaskHandle<Result = unknown> {
   ): Promise<Verdict>;
   budget(limits: Budget, options?: CommandOptions & { reason?: string }): Promise<Verdict>;
   message(body: unknown, options?: CommandOptions): Promise<Verdict>;
+  /** Ends the turn of an agent with a plan. Steps that have not begun are withdrawn, and it waits for a message. */
+  interrupt(options?: CommandOptions): Promise<Verdict>;
   /** Returns once the task has drained, undone its effects and ended, or an undo is held. `undo: false` keeps what was done. */
   cancel(options?: StopOptions & { undo?: boolean }): Promise<Verdict>;
   /** The whole checkpoint. With no access to the store it is the query's, whose `omitted` says what did not fit. */
   checkpoint(): Promise<Checkpoint>;
+  /** What happens in the task and its descendants, in order, until it ends. Needs the store. */
+  events(options?: EventOptions): AsyncIterable<LiveEvent>;
   /** Waits until the task is paused or has ended, and gives its checkpoint. */
   settled(options?: { timeout?: Duration }): Promise<Checkpoint>;
   /** Waits for the plan's `done` value. If the task is cancelled or fails, the error's `ending` lists its effects. */
@@ -188,6 +194,8 @@ export function taskHandle<Result>(link: Link, id: string, fingerprint?: string)
     message: (body, options = {}) => send(workflow, 'message', { body: body ?? null }, options),
     cancel: ({ reason, undo, wait = true, ...options } = {}) =>
       send(workflow, 'cancel', { reason, undo }, { ...options, until: ({ status }) => !wait || status !== 'draining' }),
+    interrupt: (options = {}) => send(workflow, 'interrupt', {}, options),
+    events: (options) => eventsOf(workflow, options),
     checkpoint: () => checkpointOf(workflow),
     async settled({ timeout } = {}) {
       const waiting = { deadline: deadlineOf(timeout), meanwhile: 'The task goes on.' };

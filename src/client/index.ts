@@ -1,6 +1,8 @@
 export type { AuditEntry } from '../protocol/audit';
 export type { Difference } from '../protocol/diff';
 export { HoldpointError, Refusal, type EffectOutcome, type TaskEnding } from '../protocol/errors';
+export type { LiveEvent } from '../protocol/events';
+export type { EventOptions } from './events/read';
 export type { Selector } from '../protocol/selector';
 export type { DamagedTask } from '../store/tasks';
 export type { BudgetClient, SharedBudget, SharedBudgetOptions } from './budgets';

@@ -43,7 +43,7 @@ export function inTaskTrace<Handle extends { id: string }>(link: Link, handle: H
     };
   const members = Object.entries(handle).map(([name, member]: [string, unknown]) => [
     name,
-    typeof member === 'function' ? traced(member as () => Promise<unknown>) : member,
+    typeof member === 'function' && name !== 'events' ? traced(member as () => Promise<unknown>) : member,
   ]);
   return Object.fromEntries(members) as Handle;
 }

@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { Denial } from './http';
+import { Denial } from '../http/denial';
 
 /** Someone who has signed in. A viewer sees everything and can change nothing. */
 export interface Reviewer {

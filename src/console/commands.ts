@@ -7,7 +7,7 @@ import { describeQueued } from '../present/queued';
 import { sealSchema, type Verdict } from '../protocol/checkpoint';
 import { parse } from '../protocol/parse';
 import type { Session } from './access';
-import { Denial } from './http';
+import { Denial } from '../http/denial';
 
 /** A browser is told after this long that its command is queued. */
 const PATIENCE = '20s';

@@ -2,11 +2,13 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
 import { aFunction } from '../agent/options';
 import { HoldpointError, Refusal, type HoldpointClient } from '../client';
+import { clientSchema } from '../http/client';
+import { Denial } from '../http/denial';
 import { nameSchema, parseDefinition } from '../protocol/parse';
 import { requireSameOrigin, type Reviewer, type Session } from './access';
 import { runCommand } from './commands';
 import { pageDocument } from './document';
-import { Denial, readJson, reply, replyIfChanged } from './http';
+import { readJson, reply, replyIfChanged } from './http';
 import { viewsOf } from './views';
 
 export interface ConsoleOptions<Request extends IncomingMessage = IncomingMessage> {
@@ -30,10 +32,6 @@ interface Gates<Request> {
   identify: (request: Request) => Session | Promise<Session>;
 }
 
-export const clientSchema = z.custom<HoldpointClient>(
-  (client) => typeof (client as Partial<HoldpointClient> | undefined)?.task === 'function',
-  'expected the client that createClient() gives',
-);
 const optionsSchema = z.strictObject({ client: clientSchema, authenticate: aFunction, onError: aFunction.optional() });
 const reviewerSchema = z.object({ name: z.string().trim().pipe(nameSchema), role: z.enum(['reviewer', 'viewer']) });
 

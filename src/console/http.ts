@@ -1,18 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { Denial, isJson } from '../http/denial';
 import { readExactJson } from '../present/exact-json';
 import { LIMITS } from '../protocol/limits';
-
-/** A request that the console turns away before it reaches a task. */
-export class Denial extends Error {
-  constructor(
-    readonly status: number,
-    readonly code: string,
-    message: string,
-  ) {
-    super(message);
-  }
-}
 
 const HEADERS = {
   'cache-control': 'no-store',
@@ -37,8 +27,7 @@ export function replyIfChanged(request: IncomingMessage, response: ServerRespons
 }
 
 export async function readJson(request: IncomingMessage & { body?: unknown }): Promise<unknown> {
-  // No form can send this type, and another site's script cannot without a preflight, which is never granted.
-  if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
+  if (!isJson(request.headers['content-type']))
     throw new Denial(415, 'invalid-command', 'Send the command as application/json.');
   // A body parser in the user's server may have been here first.
   let body = request.body;

@@ -7,7 +7,8 @@ import { aFunction } from '../agent/options';
 import { HoldpointError } from '../protocol/errors';
 import { nameSchema, parseDefinition } from '../protocol/parse';
 import { requireLoopbackHost, requireToken } from './access';
-import { clientSchema, handlerFor, type ConsoleOptions } from './handler';
+import { clientSchema } from '../http/client';
+import { handlerFor, type ConsoleOptions } from './handler';
 
 export interface ConsoleServerOptions extends Pick<ConsoleOptions, 'client' | 'onError'> {
   /** 7433, unless set. 0 takes any free port. */

@@ -3,7 +3,7 @@ import { diagnose } from '../client/diagnosis';
 import type { ReadsQueue } from '../client/queued';
 import type { Diagnosis } from '../present/hold';
 import type { Checkpoint } from '../protocol/checkpoint';
-import { Denial } from './http';
+import { Denial } from '../http/denial';
 import { inboxOf, waitingIn } from './inbox';
 
 export type Health = Awaited<ReturnType<HoldpointClient['health']>>;

@@ -1,10 +1,12 @@
 import type { ToolDefinition } from '@langchain/core/language_models/base';
 import type { BaseChatModel } from '@langchain/core/language_models/chat_models';
-import { AIMessage, type BaseMessage } from '@langchain/core/messages';
+import { AIMessage, type AIMessageChunk, type BaseMessage } from '@langchain/core/messages';
 import { RunnableLambda, type Runnable, type RunnableConfig } from '@langchain/core/runnables';
 import type { AgentMiddleware } from 'langchain';
+import type { Stream } from '../agent/stream';
 import { overlay } from '../wrap/overlay';
 import { here, places } from './place';
+import { gathered } from './streamed';
 import { decode, encode } from './values';
 import { hostedAmong, isReasoning, measure, modelName, UNWATCHED } from './watch';
 
@@ -74,8 +76,15 @@ export const recordModelCalls: AgentMiddleware = {
 
     const answer: Answer = async (bound, messages, config, formats) => {
       // The task does the waiting between attempts, so that a freeze stops them.
-      const invoke = (signal: AbortSignal, bare = false) =>
-        bound.invoke(bare ? messages.map(bareOf) : messages, { ...config, signal, maxRetries: 0 } as RunnableConfig);
+      const invoke = async (signal: AbortSignal, bare = false, stream?: Stream): Promise<unknown> => {
+        const call = [
+          bare ? messages.map(bareOf) : messages,
+          { ...config, signal, maxRetries: 0 } as RunnableConfig,
+        ] as const;
+        return stream
+          ? gathered((await bound.stream(...call)) as AsyncIterable<AIMessageChunk>, stream)
+          : bound.invoke(...call);
+      };
       if (visit.within)
         return visit.replies.length > 0 ? replyIn(visit.replies.shift(), formats) : invoke(visit.within.signal);
       visit.unfinished.add(bound);
@@ -83,8 +92,8 @@ export const recordModelCalls: AgentMiddleware = {
         model: name,
         check,
         written: (stored) => writtenIn(replyIn(stored, formats)),
-        async call(signal, bare) {
-          const reply: unknown = await places.run({ ...place, watch: UNWATCHED }, invoke, signal, bare);
+        async call(signal, bare, stream) {
+          const reply: unknown = await places.run({ ...place, watch: UNWATCHED }, invoke, signal, bare, stream);
           return { reply: { message: encode(reply), formats }, ...measure(reply) };
         },
       });

@@ -1,21 +1,20 @@
 import type { MastraLanguageModel } from '@mastra/core/agent';
+import type { Stream } from '../agent/stream';
 import type { Answered } from '../wrap/models';
 import { recorded, turnsOf, usageIn, type Tokens } from '../wrap/replies';
 import { isEmpty } from '../wrap/reading';
 import { sendable } from '../wrap/sendable';
 import type { Session } from '../wrap/session';
+import { isRepeat, show, type Part as StreamPart } from '../wrap/streamed';
 import { overlay } from '../wrap/overlay';
 
 // Mastra's models follow the AI SDK's specification, but give a stream of parts even for a whole reply. The parts are recorded.
 
-interface Part {
-  type: string;
-  delta?: string;
+interface Part extends StreamPart {
   toolCallId?: string;
   input?: unknown;
   usage?: Tokens;
   finishReason?: string | { unified: string };
-  error?: unknown;
   timestamp?: string;
 }
 
@@ -45,12 +44,16 @@ const replyIn = (parts: Part[]): Reply => ({
   calls: parts.filter(({ type }) => type === 'tool-call'),
 });
 
-async function collect(stream: AsyncIterable<Part>): Promise<Answered<{ parts: Part[] }>> {
+async function collect(stream: AsyncIterable<Part>, shown?: Stream): Promise<Answered<{ parts: Part[] }>> {
   const parts: Part[] = [];
   for await (const part of stream) {
     if (part.type === 'error') throw part.error;
-    // These repeat what another part has.
-    if (part.type !== 'raw' && !part.type.startsWith('tool-input-')) parts.push(part);
+    show(part, shown);
+    const last = parts.at(-1);
+    if (last?.delta !== undefined && last.type === part.type && last.id === part.id) {
+      last.delta += part.delta ?? '';
+      last.providerMetadata = part.providerMetadata ?? last.providerMetadata;
+    } else if (!isRepeat(part)) parts.push({ ...part });
   }
   const { usage, finishReason: reason = 'error' } = parts.findLast(({ type }) => type === 'finish') ?? {};
   const reply = recorded({ parts, response: undefined });
@@ -83,12 +86,16 @@ export function recordedModel(
   model: MastraLanguageModel,
   { session, shown, check, hear }: Listener,
 ): MastraLanguageModel {
+  const doStream = model.doStream.bind(model) as unknown as Method;
   const through = (method: Method) => async (params: Params) => {
     if (shown) session.converse(turnsOf(params.prompt));
     const { parts } = await session.model({
       model: `${model.provider}/${model.modelId}`,
-      call: async (abortSignal, bare) =>
-        collect((await method({ ...sendable(params, targetOf(model), bare), abortSignal })).stream),
+      async call(abortSignal, bare, wanted) {
+        const stream = shown ? wanted : undefined;
+        const made = await (stream ? doStream : method)({ ...sendable(params, targetOf(model), bare), abortSignal });
+        return collect(made.stream, stream);
+      },
       check: ({ parts }) => check?.(replyIn(parts)),
       written: ({ parts }) => replyIn(parts).calls.map(({ input }) => input),
     });
@@ -100,6 +107,6 @@ export function recordedModel(
   };
   return overlay(model, {
     doGenerate: through(model.doGenerate.bind(model) as unknown as Method),
-    doStream: through(model.doStream.bind(model) as unknown as Method),
+    doStream: through(doStream),
   });
 }

@@ -65,6 +65,11 @@ function wordsOf(notice: Notice): Words {
       return { title: `Escalated: ${task} ${needOf(notice.hold)}`, facts: factsOf(notice) };
     case 'lifted': {
       const facts = { Request: requestOf(notice.hold) };
+      if (notice.withdrawn)
+        return {
+          title: `${task} withdrew its call, which will not run`,
+          facts: { ...facts, Reason: notice.withdrawn },
+        };
       return { title: `${task} no longer has its ${notice.hold.kind} hold`, facts };
     }
     case 'refused':

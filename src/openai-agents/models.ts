@@ -1,4 +1,5 @@
 import type { AgentInputItem, Model, ModelRequest, ModelResponse, Usage } from '@openai/agents';
+import type { Stream } from '../agent/stream';
 import { shortId } from '../protocol/digest';
 import { isObject } from '../protocol/json';
 import { parse } from '../protocol/parse';
@@ -9,6 +10,7 @@ import { turnsOf } from '../wrap/replies';
 import type { Session } from '../wrap/session';
 import { unstreamed } from './invoke';
 import type { AnyAgent, Sdk } from './sdk';
+import { streamedResponse } from './streamed';
 
 type Reply = Pick<ModelResponse, 'output' | 'responseId'> & { usage: Partial<Usage> };
 
@@ -79,6 +81,7 @@ async function ask(
   request: ModelRequest,
   callIds: Set<string>,
   signal: AbortSignal,
+  stream?: Stream,
 ): Promise<Answered<Reply>> {
   let response: ModelResponse | undefined;
   async function getResponse({ _internal }: ModelRequest & { _internal?: object }) {
@@ -86,7 +89,8 @@ async function ask(
     const once = Object.assign(_internal ?? {}, (request as { _internal?: object })._internal, {
       runnerManagedRetry: true,
     });
-    response = await model.getResponse({ ...request, signal, _internal: once } as ModelRequest);
+    const sent = { ...request, signal, _internal: once } as ModelRequest;
+    response = await (stream ? streamedResponse(sdk, model, sent, stream) : model.getResponse(sent));
     return { usage: response.usage, output: [sdk.assistant('Received.')] };
   }
   const context = new sdk.RunContext();
@@ -158,9 +162,9 @@ export function recordedModel(sdk: Sdk, session: Session, { agent, name, resolve
     converse(itemsOf(request));
     const reply = await session.model({
       model: name,
-      async call(signal, bare) {
+      async call(signal, bare, stream) {
         const model = await resolve();
-        return ask(sdk, model, sendable(sdk, model, request, bare), callIds, signal);
+        return ask(sdk, model, sendable(sdk, model, request, bare), callIds, signal, stream);
       },
       written: ({ output }) => output.map((item) => item.type === 'function_call' && item.arguments),
       check(reply) {

@@ -22,6 +22,7 @@ const NOUNS = {
   resume: 'A resume',
   budget: 'A change of limits',
   cancel: 'A cancel',
+  interrupt: 'An interrupt',
 };
 
 const LIMITS: Limit[] = ['micros', 'tokens', 'steps', 'time', 'repeats'];

@@ -62,6 +62,7 @@ export type AuditEvent =
     }
   | { type: 'budget'; from: Limits; to: Limits; reason?: string }
   | { type: 'message'; fingerprint: string }
+  | { type: 'interrupted' }
   | { type: 'cancelled'; reason?: string }
   /** Stands for all the entries before it, which were deleted. `previous` is the hash of the last of them. */
   | { type: 'pruned'; previous: string };

@@ -64,6 +64,7 @@ const policySchema = z.strictObject({
   approvers: z.array(text).optional(),
   count: z.int().positive(),
   notStarter: z.boolean().optional(),
+  inline: z.boolean().optional(),
   authenticated: z.boolean().optional(),
   deadline: count.optional(),
   escalate: z.strictObject({ to: z.array(text), deadline: count.optional() }).optional(),

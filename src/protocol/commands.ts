@@ -47,6 +47,7 @@ const schemas = {
   pause: stop,
   cancel: z.unknown().transform((payload) => ({ ...stop.parse(payload), undo: undoIn(payload) })),
   resume: z.preprocess(orNothing, envelope.extend({ reason: reason.optional(), checkpoint: z.unknown().optional() })),
+  interrupt: z.preprocess(orNothing, envelope),
   approve: answer.extend({ input: z.unknown().optional() }),
   reject: answer,
   resolve: answer
@@ -83,6 +84,7 @@ const EXAMPLES: Record<CommandName, string> = {
   pause: '{"by": "you", "reason": "why"}',
   cancel: '{"by": "you", "reason": "why"}',
   resume: 'no input, or {"by": "you"}',
+  interrupt: 'no input, or {"by": "you"}',
   approve: '{"request": "req-…", "by": "you"}',
   reject: '{"request": "req-…", "by": "you", "reason": "why"}',
   resolve: '{"request": "req-…", "by": "you", "applied": true}',

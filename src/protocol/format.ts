@@ -4,5 +4,6 @@ import type { CompletedStep, Head, Hold, PendingStep } from './checkpoint';
 const ADDED = ['engine', 'effective', 'reusedFrom', 'suppliedBy', 'applied', 'kept', 'authenticated', 'undoes', 'undo'];
 
 export function needsFormat2(part: Head | Hold | PendingStep | CompletedStep): boolean {
+  if ('approval' in part && part.approval?.policy.inline !== undefined) return true;
   return ADDED.some((field) => (part as Record<string, unknown>)[field] !== undefined);
 }

@@ -11,6 +11,8 @@ export const LIMITS = {
   /** A task's input, or a signal's. Both travel through Temporal, whose limit is 2 MiB. */
   payload: 1 * MB,
   progress: 64 * 1024,
+  /** Characters that one call streams. The rest is left out, with a note. */
+  streamed: 1_000_000,
   depth: 100,
   batch: 500,
   /** Characters in the name of a step, an agent, a tag or a person. */

@@ -4,7 +4,17 @@ export const FLEET_WORKFLOW = 'fleetHold';
 export const NOTICE_WORKFLOW = 'holdpointNotice';
 export const DEFAULT_TASK_QUEUE = 'holdpoint';
 
-export const COMMANDS = ['pause', 'resume', 'approve', 'reject', 'resolve', 'budget', 'message', 'cancel'] as const;
+export const COMMANDS = [
+  'pause',
+  'resume',
+  'approve',
+  'reject',
+  'resolve',
+  'budget',
+  'message',
+  'cancel',
+  'interrupt',
+] as const;
 export type CommandName = (typeof COMMANDS)[number];
 
 /** Tells a task to look at the store again. It carries nothing, so it is always safe to send. */

@@ -17,6 +17,8 @@ export interface StepNotes {
   /** Nothing waits for it any more. It is withdrawn, unless it has begun to act. */
   unwanted?: true;
   withdrawn?: true;
+  /** A plan that listens has been called since it asked for this step. */
+  earlier?: true;
   /** Set on an effect that has an undo: its place among those of the task's family, in the order of their first claims. */
   order?: number;
   /** Set on the undo of a descendant's effect: the agents that a fleet hold could have named to stop that effect. */

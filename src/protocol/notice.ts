@@ -17,7 +17,8 @@ export type NoticeEvent = (TaskEvent & { task: string; agent: string }) | FleetE
 export type TaskEvent =
   /** `input` is the held step's, or `{ $omitted: bytes }` when it is large. */
   | { type: 'held' | 'reminder' | 'escalated'; hold: Hold; input?: Json; approvers?: string[] }
-  | { type: 'lifted'; hold: Hold }
+  /** `withdrawn` says why a call that needed approval will not run. It may come after the notice of its approval. */
+  | { type: 'lifted'; hold: Hold; withdrawn?: string }
   | { type: 'refused'; code: string; message: string }
   /** The task is past a checkpoint that had failed validation. It has the subject of that refusal. */
   | { type: 'recovered' }

@@ -14,6 +14,8 @@ export function needsPerson(hold: Hold): boolean {
   return hold.kind !== 'operator' && hold.kind !== 'fleet';
 }
 
+export const isRequest = (hold: Hold) => 'request' in hold;
+
 export function requestOf(hold: Hold): string | undefined {
   return 'request' in hold ? hold.request : undefined;
 }

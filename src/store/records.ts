@@ -1,6 +1,7 @@
 import type { Limits, LimitChanges, Spend, Tab } from '../protocol/budget';
 import type { Fence } from '../protocol/calls';
 import type { Head, Verdict } from '../protocol/checkpoint';
+import type { EventBody } from '../protocol/events';
 import type { Change } from '../protocol/inventory';
 import type { Json } from '../protocol/json';
 import type { CommandName } from '../protocol/names';
@@ -30,6 +31,8 @@ export interface Attempt {
   /** The claim that an effect runs under, and whether the effect can recover without a person. */
   claim?: number;
   recovers?: boolean;
+  /** The reply that it is streaming, whose tokens are in the family's events from row `from` on. */
+  streaming?: { reply: string; from: number };
   /** It only asks the provider what happened. */
   lookup?: boolean;
   /** It runs in a team's own activity, which no dispatch accounts for. It is lost if it has not reported by `until`. */
@@ -117,6 +120,8 @@ export interface TaskRecord extends Span, Tab {
   kept?: true;
   /** For a function: a count of what has happened, the last that no step may start before it hears, and the last that it heard. */
   news?: { latest: number; urgent: number; heard: number };
+  /** For a plan with `listen`: a count of what it must hear before any step starts, and the last that it heard. */
+  listening?: { latest: number; heard: number };
   /** On the outermost task with the barrier: which of it and its descendants have an open approval or doubt. */
   asking?: string[];
   caller?: Caller;
@@ -135,6 +140,20 @@ export interface ChangeRecord {
   task: string;
   n: number;
   change: Change;
+}
+
+/** Text has the `offset` at which it begins in its reply, so that a reader can skip what it has had. */
+export type StoredEvent = EventBody & { task: string; offset?: number };
+
+/** The events of one transaction. A family's rows are numbered under its lock, so they commit in their order. */
+export interface EventsRecord {
+  family: string;
+  n: number;
+  task: string;
+  at: number;
+  events: StoredEvent[];
+  /** Set on a row of tokens, which is deleted when that reply is saved or withdrawn. */
+  reply?: string;
 }
 
 export interface CheckpointRecord extends Span {

@@ -33,7 +33,11 @@ type Additions = Record<string, string[]>;
  * Later tables and indexes, which older releases must be able to ignore. Never change one that has been released.
  * A client can meet a store that does not have one yet.
  */
-const ADDITIONS: Additions = {};
+const ADDITIONS: Additions = {
+  events: [
+    table('events', 'family, n', 'family TEXT NOT NULL, n INTEGER NOT NULL, task TEXT NOT NULL, reply TEXT NOT NULL'),
+  ],
+};
 
 /** The store's id and the additions that it has, if there is a store. */
 async function identify({ probe }: Driver, sql: Sql): Promise<{ id: string; added?: string[] } | undefined> {

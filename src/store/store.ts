@@ -4,6 +4,7 @@ import type { PayloadCodec } from '@temporalio/common';
 import type { AuditEntry } from '../protocol/audit';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import type { Driver, Locks, Param, Sql } from './driver';
+import { eventPositions, type EventPositions } from './events';
 import { guarded, unavailable } from './failures';
 import type * as Records from './records';
 import { migrateStore } from './schema';
@@ -35,6 +36,12 @@ function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[]) 
     fleets: table('fleets', ['id'], ({ id, name, state }: Records.FleetRecord) => ({ id, name, state })),
     members: table('members', ['fleet', 'task'], ({ fleet, task }: Records.MemberRecord) => ({ fleet, task })),
     budgets: table('budgets', ['name'], ({ name }: Records.BudgetRecord) => ({ name })),
+    events: table(
+      'events',
+      ['family', 'n'],
+      ({ family, n, task, reply = '' }: Records.EventsRecord) => ({ family, n, task, reply }),
+      true,
+    ),
     workers: table('workers', ['id'], ({ id }: Records.WorkerRecord) => ({ id })),
   };
 }
@@ -56,13 +63,16 @@ export type Tables = ReturnType<typeof tablesOf>;
 export type Db = Tables &
   Pick<Sql, 'lock'> & {
     now: number;
+    positions: EventPositions;
+    /** A client can meet a store that no worker has added a table to yet. */
+    has(table: keyof Tables): Promise<boolean>;
     /** Whether the row with this key went through a codec, be it this store's or not. */
     isEncoded(table: keyof Tables, key: Partial<Record<string, Param>>): Promise<boolean>;
   };
 
 export interface WriteOptions extends Locks {
   /** Names reads that the work will make, so that they cost no round trip of their own. */
-  readAhead?: (tables: Tables) => void;
+  readAhead?: (tables: Tables, positions: EventPositions) => void;
 }
 
 export interface Store {
@@ -128,10 +138,13 @@ export function storeOn(
   const transaction = <T>(options: WriteOptions | undefined, work: (db: Db) => T | Promise<T>) =>
     guarded(driver, about.location, options, async (sql) => {
       const tables = tablesOf(sql, about.namespace, codecs);
-      options?.readAhead?.(tables);
+      const positions = eventPositions(sql, about.namespace);
+      options?.readAhead?.(tables, positions);
       const result = await work({
         ...tables,
         now: await sql.now,
+        positions,
+        has: async (table) => (await sql.all(driver.probe, [table])).length > 0,
         lock: (name) => sql.lock(name),
         isEncoded: (table, key) => isEncoded(sql, table, { namespace: about.namespace, ...key }),
       });

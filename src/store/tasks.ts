@@ -16,9 +16,14 @@ export function childId(parent: string, step: string): string {
   return `${parent}/${shortId('child', step)}`;
 }
 
+/** The id of the task's outermost ancestor, or its own. */
+export function familyOf(task: string): string {
+  return task.replace(/(\/child-[0-9a-f]{16})+$/, '');
+}
+
 /** A task and its descendants share one lock, so that each may read the others and charge its ancestors. */
 export function taskLocks(task: string): Required<Locks> {
-  return { gate: 'shared', name: `task:${task.replace(/(\/child-[0-9a-f]{16})+$/, '')}` };
+  return { gate: 'shared', name: `task:${familyOf(task)}` };
 }
 
 /** The same throughout a family, since a parent forwards answers to its children. */

@@ -1,3 +1,5 @@
+import { ReadableStream } from 'node:stream/web';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { LanguageModel } from 'ai';
 
 type Model = Extract<LanguageModel, { specificationVersion: 'v3' }>;
@@ -47,12 +49,30 @@ function turnOf(messages: Prompt): ScriptedTurn {
   };
 }
 
+async function* partsOf(
+  { content, finishReason, usage }: Awaited<ReturnType<Model['doGenerate']>>,
+  pace: number,
+  signal?: AbortSignal,
+) {
+  for (const part of content) {
+    if (part.type === 'tool-call') yield part;
+    if (part.type !== 'text') continue;
+    yield { type: 'text-start', id: 'text' } as const;
+    for (const delta of part.text.split(/(?<=\s)/)) {
+      if (pace > 0) await sleep(pace, undefined, { signal });
+      yield { type: 'text-delta', id: 'text', delta } as const;
+    }
+    yield { type: 'text-end', id: 'text' } as const;
+  }
+  yield { type: 'finish', finishReason, usage } as const;
+}
+
 /**
  * Not a language model: it replies from a script, for tests and demonstrations. It keeps no state, and finds its place
- * in the script from the conversation, so it goes on correctly on a new worker.
+ * in the script from the conversation, so it goes on correctly on a new worker. It streams a word at a time, `pace` milliseconds apart.
  */
-export function scriptedModel(script: Script): Model {
-  return {
+export function scriptedModel(script: Script, { pace = 0 }: { pace?: number } = {}): Model {
+  const model: Model = {
     specificationVersion: 'v3',
     provider: 'scripted',
     modelId: 'scripted-not-a-real-model',
@@ -85,6 +105,9 @@ export function scriptedModel(script: Script): Model {
         warnings: [],
       };
     },
-    doStream: () => Promise.reject(new Error('A scripted model does not stream.')),
+    async doStream(options) {
+      return { stream: ReadableStream.from(partsOf(await model.doGenerate(options), pace, options.abortSignal)) };
+    },
   };
+  return model;
 }

@@ -9,6 +9,7 @@ export const SIGNAL_DESCRIPTIONS: Record<CommandName, string> = {
   resolve: 'Say whether an effect in doubt happened. {"request": "req-…", "by": "you", "applied": true, "result": …}',
   budget: 'Set new limits. {"steps": 100}, or cents, tokens, time or repeats',
   message: 'Give the agent something to read. "text", or {"by": "you", "body": …}',
+  interrupt: 'End the turn: withdraw the steps that have not begun, and wait for a message. No input, or {"by": "you"}',
   cancel: 'Let running steps finish, undo what can be, and end the task. No input, or {"by": "you", "undo": false}',
 };
 

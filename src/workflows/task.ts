@@ -120,7 +120,8 @@ export async function agentTask(start: unknown, carry?: unknown): Promise<Json> 
   function receive(signalName: string, input?: unknown): void {
     const name = COMMANDS.find((command) => command === signalName);
     if (signalName === WAKE_SIGNAL) return happen({ type: 'wake' });
-    if (!name) return happen({ type: 'unknown-signal', name: signalName.slice(0, 50) });
+    if (!name || (name === 'interrupt' && !patched('interrupt')))
+      return happen({ type: 'unknown-signal', name: signalName.slice(0, 50) });
     // A reset delivers signals again in the same order, so they get the same ids and the store knows them for repeats.
     const numbered = {
       id: `${firstExecutionRunId}:${state.signals}`,

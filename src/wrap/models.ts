@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { AttemptError } from '../agent/errors';
 import { JOURNAL, type HasJournal } from '../agent/function/journal';
+import type { Stream } from '../agent/stream';
 import type { ToolContext } from '../agent/tool';
 import { messageOf } from '../protocol/errors';
 import { conventional, inChatSpan } from './chat-span';
@@ -27,8 +28,8 @@ export interface Answered<Reply> {
 export interface ModelRequest<Reply> {
   /** As `provider/model`, for the price list and for messages. Left out if only the reply tells. */
   model?: string;
-  /** Calls the provider once, with the client's own retries off where that can be said. `bare` leaves out earlier reasoning. */
-  call: (signal: AbortSignal, bare: boolean) => Promise<Answered<Reply>>;
+  /** Calls the provider once, with the client's own retries off where that can be said. `bare` leaves out earlier reasoning. With `stream`, it streams. */
+  call: (signal: AbortSignal, bare: boolean, stream?: Stream) => Promise<Answered<Reply>>;
   /** Throws if the framework would. A recorded reply is for good, so one that is of no use is asked for again. */
   check?: (reply: Reply) => unknown;
   /** The arguments of its tool calls, where the provider gave them as text. */
@@ -50,13 +51,14 @@ export async function callModel<Reply>(
   prices: PriceList | undefined,
   context: ToolContext,
   turns?: readonly { role: string; content: unknown }[],
+  stream?: Stream,
 ): Promise<Reply> {
   const name = model ?? 'the model';
   const meter = { budget: (context as HasJournal)[JOURNAL]?.budget ?? {}, spend: context.spend };
   const priced = (name: string) => ({ name, tariff: tariffOf(name, pricesOf(name, prices)) });
   const { signal } = context;
   const send = () =>
-    (turns ? withSlowFetch(() => shedding((bare) => call(signal, bare))) : call(signal, false)).then(
+    (turns ? withSlowFetch(() => shedding((bare) => call(signal, bare, stream))) : call(signal, false)).then(
       (answered) => ({ ...answered, usage: usageFrom(answered.usage) }),
       (error: unknown) => Promise.reject(failureOf(name, error)),
     );

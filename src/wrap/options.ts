@@ -33,6 +33,8 @@ export interface WrapOptions<Schema extends z.ZodType, Overrides> extends Pick<
   prompt?: (input: z.output<Schema>) => string;
   /** For every model, or for each by its id. From the price list that comes with holdpoint, in US dollars, unless set. */
   prices?: Prices | Record<string, Prices>;
+  /** Has the models stream, so that their text and reasoning are in the task's events. */
+  stream?: boolean;
   /** For one model call. Ten minutes and three attempts, unless set. */
   model?: { timeout?: Duration; retry?: Retry };
 }

@@ -26,6 +26,7 @@ export interface Replaying extends Extras {
   tools: ReadonlyMap<string, Entry>;
   prices?: PriceList;
   model?: RecordOptions;
+  streams?: boolean;
   /** Ends the replay with this error, where the framework cannot catch it. */
   stop: (error: unknown) => void;
   stopped: boolean;
@@ -89,8 +90,12 @@ export class Session {
     if (!this.isWaiting()) return never();
     const name = this.path + this.count('model');
     this.open.add(name);
-    const { prices, model } = this.replay;
-    return this.closure(name, (context) => callModel(request, prices, context, this.turns), model).then((reply) => {
+    const { prices, model, streams } = this.replay;
+    return this.closure(
+      name,
+      (context) => callModel(request, prices, context, this.turns, streams ? context.stream : undefined),
+      model,
+    ).then((reply) => {
       this.open.delete(name);
       for (const text of request.written?.(reply as Reply) ?? []) this.noteWritten(text);
       return reply as Reply;

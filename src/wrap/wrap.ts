@@ -30,6 +30,7 @@ export interface Framework {
 const optionsSchema = z.looseObject({
   tools: overridesSchema,
   prompt: aFunction.optional(),
+  stream: z.boolean().optional(),
   prices: priceListSchema.optional(),
   model: recordSchema.pick({ timeout: true, retry: true }).optional(),
 });
@@ -42,7 +43,7 @@ export function wrap<Schema extends z.ZodType, Result>(
   framework: Framework,
 ): Agent<z.input<Schema>, Result> {
   parseDefinition(optionsSchema, options, 'wrapAgent');
-  const { tools: overrides, input = promptSchema, prompt = asText, prices, model, ...agent } = options;
+  const { tools: overrides, input = promptSchema, prompt = asText, prices, model, stream: streams, ...agent } = options;
   const tools = entriesOf(framework.tools, (_, context) => runLive(recorderOf(wrapped) as Tool, context), overrides);
   const wrapped: Agent<z.input<Schema>, Result> = defineFunction(
     {
@@ -61,6 +62,7 @@ export function wrap<Schema extends z.ZodType, Result>(
             tools,
             prices,
             model,
+            streams,
             stop,
             stopped: false,
             sessions: new Map(),

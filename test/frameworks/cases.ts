@@ -8,6 +8,7 @@ import { trace } from '@opentelemetry/api';
 import { memoryEnvironment } from 'holdpoint/testing';
 import { startShop } from '../../examples/services/shop';
 import { refusal, startProvider, type Lines } from '../ai/fixtures/provider';
+import { eventsSoFar, eventsUntil, textIn } from '../support/events';
 import { recordSpans } from '../support/tracing';
 import { build, TOOLS, type Build, type Spec } from './subject';
 
@@ -322,6 +323,31 @@ export const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     ]);
     assert.equal(new Set(ours.map((span) => span.spanContext().traceId)).size, 1);
     assert.doesNotMatch(JSON.stringify(ours.map(({ attributes }) => attributes)), /tea|Done/);
+  },
+
+  async 'a model that streams is read as it writes, and is told and paid the same as one that does not'(bench) {
+    const run = async (stream: boolean) => {
+      const midway = () => eventsUntil(task, ({ type }) => type === 'text');
+      const on = await stage(bench, [{ ...CHEAP, text: 'I will buy it.', midway }, DONE], { options: { stream } });
+      const task = await on.start();
+      const result = await on.finished(task);
+      const { conversation, spend } = await task.checkpoint();
+      const { stream: streamed = false, stream_options, ...sent } = on.requests[1]!.body;
+      assert.deepEqual([streamed, textIn(await eventsSoFar(task))], [stream, stream ? 'I will buy it.Done.' : '']);
+      return { result, conversation, micros: spend.micros, sent, bought: on.bought() };
+    };
+    assert.deepEqual(await run(true), await run(false));
+  },
+
+  async 'a streamed call that is cut off, or whose arguments are not whole, never runs'(bench) {
+    const cut = await stage(bench, [{ ...CHEAP, text: 'I will', cutOff: true }], { options: { stream: true } });
+    const task = await cut.start();
+    assert.match((await cut.heldFor(task, 'failure')).reason!, /cut off/);
+    assert.deepEqual([cut.bought(), textIn(await eventsSoFar(task))], [[], '']);
+    const half = { calls: [{ tool: 'purchase', raw: '{"sku": "tea", "cents": 10' }] };
+    const on = await stage(bench, (_, count) => (count === 1 ? half : DONE), { options: { stream: true } });
+    await on.finished(await on.start());
+    assert.deepEqual(on.bought(), []);
   },
 
   async 'a hosted tool, and an override that fits no tool, are refused at once'(bench) {

@@ -137,6 +137,10 @@ export function register(program: Command): void {
       }),
     );
 
+  command('interrupt <task>', "end the agent's turn, and have it wait for a message").action(
+    action((session, id: string, flags: Flags) => steer(session, id, flags, (task, common) => task.interrupt(common))),
+  );
+
   stopCommand('cancel <task>', 'let running effects finish, undo those that have an undo, and end the task')
     .option('--no-undo', 'keep what was done')
     .action(

@@ -105,6 +105,16 @@ export function register(program: Command): void {
     );
 
   program
+    .command('watch <task>')
+    .description("print a task's events as they happen, until it ends; with --json, one on each line")
+    .option('--after <cursor>', 'go on after the event that had this cursor', nonEmpty)
+    .action(
+      action((session, id: string, { after }: { after?: string }) =>
+        (require('../watch') as typeof import('../watch')).watch(session, id, after),
+      ),
+    );
+
+  program
     .command('list')
     .description('list tasks, newest first')
     .option('--agent <name>', 'only tasks of this agent', nonEmpty)

@@ -66,7 +66,7 @@ export async function prune(store: Store, options: PruneOptions): Promise<PruneR
     if (reason) return { kept: [{ task: id, reason }] };
     const log = await Log.read(db, id, task);
     if (log.damaged) return { kept: [{ task: id, reason: 'Part of it cannot be read, and may be its result.' }] };
-    if (!dryRun) pruneTask(db, task, log, by);
+    if (!dryRun) await pruneTask(db, task, log, by);
     const { agent, status, sequence: checkpoints } = task.head;
     const ended = iso(endOf(task));
     return { pruned: [{ task: id, agent: agent.name, status, ended, checkpoints, entries: task.audit.entries }] };

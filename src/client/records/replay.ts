@@ -1,5 +1,6 @@
 import type { Agent } from '../../agent/agent';
-import { planContext, type Facts } from '../../agent/context';
+import { SILENT } from '../../agent/stream';
+import { planContext, waitingSteps, type Facts } from '../../agent/context';
 import { checkDecision, type Decided } from '../../agent/decision';
 import { migrate } from '../../agent/migrate';
 import { addSpend, costSchema, type Cost, type Spend } from '../../protocol/budget';
@@ -74,7 +75,10 @@ async function callPlan(agent: Agent, facts: Facts, cost: Partial<Spend>): Promi
     timer = setTimeout(() => reject(new Error('The plan timed out.')), Math.min(agent.planning.timeout, 2 ** 31 - 1));
   });
   try {
-    return await Promise.race([agent.plan(planContext(agent, facts, { spend, signal: controller.signal })), timedOut]);
+    return await Promise.race([
+      agent.plan(planContext(agent, facts, { spend, signal: controller.signal, stream: SILENT })),
+      timedOut,
+    ]);
   } finally {
     clearTimeout(timer);
     controller.abort();
@@ -125,7 +129,15 @@ export async function replayOn(
   const left = pending.filter((step) => !rejected.includes(step));
   const journal = { ...inventory, task: head.task, completed, length: completed.length, pending: left };
   const steps = new Map(completed.map((step) => [step.name, step]));
-  const facts = { task: head.task, budget: head.budget, spent: head.spend, inventory, steps, journal };
+  const facts = {
+    task: head.task,
+    budget: head.budget,
+    spent: head.spend,
+    inventory,
+    steps,
+    journal,
+    pending: agent.listen ? waitingSteps({ ...head, pending: left }) : undefined,
+  };
   const cost = {};
   const replay = {
     agent: { name: agent.name, version: agent.version },

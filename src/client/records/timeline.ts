@@ -117,6 +117,8 @@ export function describeEntry(entry: AuditEntry): string {
       return `Resolved step ${entry.step} as ${entry.applied ? 'applied' : 'not applied'}${entry.retry === false ? ', and gave it up' : ''}${because(entry.reason)}`;
     case 'budget':
       return `Changed the limits from (${describeLimits(entry.from)}) to (${describeLimits(entry.to)})${because(entry.reason)}`;
+    case 'interrupted':
+      return 'The turn was interrupted';
     case 'message':
       return 'Queued a message for the agent';
     case 'cancelled':

@@ -28,16 +28,17 @@ export function checkReviewer(
   command: Answer,
   actor: Actor,
 ): void {
-  const { approvers, escalate, notStarter } = approval.policy;
+  const { approvers, escalate, notStarter, inline } = approval.policy;
   const person = personOf(command.by);
   const refuse = (problem: string) => new Refusal('not-an-approver', `"${command.by}" ${problem}.`);
   requireAuthentication(approval.policy.authenticated, step, actor);
   if (person === '') throw refuse('is nothing but invisible characters. Give your name as `by`');
   const allowed = approvers && [...approvers, ...(approval.escalated ? (escalate?.to ?? []) : [])];
-  if (allowed && !allowed.some((name) => personOf(name) === person)) {
+  const isStarter = person === personOf(tx.head.by ?? '');
+  if (allowed && !(inline && isStarter) && !allowed.some((name) => personOf(name) === person)) {
     throw refuse(`may not decide step ${step.name}. Ask one of: ${allowed.join(', ')}`);
   }
-  if (command.name === 'approve' && notStarter && person === personOf(tx.head.by ?? '')) {
+  if (command.name === 'approve' && notStarter && isStarter) {
     throw refuse(`started the task, and so may not approve step ${step.name}. Ask someone else`);
   }
 }

@@ -14,6 +14,7 @@ import { askerOf } from './children';
 import { checkEdit } from '../approvals/edits';
 import { complete, end } from './outcomes';
 import { answerClosed, closeRequest, findRequest } from './requests';
+import { mustListen } from './readiness';
 import { resolve, supplyResult } from '../ledger/resolve';
 import { checkReviewer } from '../approvals/reviewers';
 import { failTask } from '../undo/unwind';
@@ -42,6 +43,12 @@ function warnOfChange({ agent, id }: TaskTransaction, step: PendingStep): string
   }
 }
 
+function warnOfNews({ task, surroundings }: TaskTransaction): string {
+  return [task, ...surroundings.ancestors].some(mustListen)
+    ? ' The agent has news to hear first, and may withdraw the call. If it does, a notice says so.'
+    : '';
+}
+
 async function review(
   tx: TaskTransaction,
   request: ApprovalRequest,
@@ -54,7 +61,7 @@ async function review(
   const same = [step.input, shownInput(step)].map(digest).includes(digest(command.input));
   if (command.input === undefined || same) {
     const outcome = approve(tx, request, command, actor);
-    return { ...outcome, message: outcome.message + warnOfChange(tx, step) };
+    return { ...outcome, message: outcome.message + warnOfChange(tx, step) + warnOfNews(tx) };
   }
 
   // An edit is checked by the code that will run it, and adopting that code may withdraw the request.
@@ -64,7 +71,8 @@ async function review(
     const problem = `Request ${command.request} is no longer open: a migration changed the call. Look at the task again.`;
     return refused(tx, command.name, new Refusal('request-changed', problem), actor);
   }
-  return approve(tx, request, command, actor, await checkEdit(tx, agent, step, command.input));
+  const outcome = approve(tx, request, command, actor, await checkEdit(tx, agent, step, command.input));
+  return { ...outcome, message: outcome.message + warnOfNews(tx) };
 }
 
 /** Hands a failed step to the plan, or if it is the plan that failed, ends the task. */

@@ -1,5 +1,6 @@
 import { FORMAT } from '../../protocol/checkpoint';
 import type { Attempt, TaskRecord } from '../../store/records';
+import { endReply, type Said } from '../events/replies';
 import { charge, refund } from '../gate/budgets';
 import { followFleets, noteAttemptEnded } from '../gate/fleets';
 import { readEntry, saveEntry } from '../ledger/entries';
@@ -32,6 +33,7 @@ export function startAttempt(tx: TaskTransaction, ticket: Ticket): void {
     delete ticket.step.retryAt;
     delete ticket.step.interrupted;
     tx.emit({ type: 'admitted', input: ticket.input });
+    tx.publish({ type: 'step-started', step: ticket.step.name, tool: ticket.step.tool });
   }
   tx.task.flights.push({
     dispatch: tx.call.dispatch,
@@ -54,10 +56,12 @@ export function findAttempt({ task, execution }: TaskTransaction, job: number): 
   return task.flights.find((attempt) => attempt.holder === execution.id && attempt.job === job);
 }
 
-export async function endAttempt(tx: TaskTransaction, attempt: Attempt): Promise<void> {
+/** What the attempt streamed is withdrawn, unless it is given as `said`. */
+export async function endAttempt(tx: TaskTransaction, attempt: Attempt, said?: Said): Promise<void> {
   // First, so that a fleet's report counts this attempt in the drain.
   if (tx.surroundings.fleets.length > 0) await followFleets(tx);
   tx.task.flights = tx.task.flights.filter((other) => other !== attempt);
+  endReply(tx, attempt, said);
   await noteAttemptEnded(tx, attempt);
 }
 

@@ -13,9 +13,9 @@ import { complete, end, giveUp, holdFailure } from './outcomes';
 import { TaskTransaction } from './transaction';
 import { hasActed, tracesIn } from '../undo/family';
 import { unwind } from '../undo/unwind';
-import { openRequests } from './readiness';
+import { mustListen, openRequests } from './readiness';
 import { endWaits } from './waits';
-import { closeRequestsOf, NOT_AWAITED } from './withdraw';
+import { closeRequestsOf, whyUnwanted } from './withdraw';
 
 /** Holds that a task has only because of a parent or a fleet. They are not news to the parent. */
 export const isInherited = (hold: Hold) =>
@@ -36,7 +36,10 @@ export function startChild(tx: TaskTransaction, step: PendingStep, agent: Agent)
   child.head.parent = head.task;
   if (barrierOf(head)) child.head = { ...child.head, format: 2, engine: { barrier: 'inherited' } };
   child.ancestors = [{ task: head.task, agent: head.agent.name }, ...task.ancestors];
-  begin(new TaskTransaction({ ...execution, task: id }, tx.call, db, child, new Log(0), tx.surroundings), step.input);
+  const creation = new TaskTransaction({ ...execution, task: id }, tx.call, db, child, new Log(0), tx.surroundings);
+  begin(creation, step.input);
+  tx.publish({ type: 'step-started', step: step.name, tool: step.tool, child: id });
+  tx.published.push(...creation.published);
   db.tasks.put(child);
   step.child = id;
   tx.send({ kind: 'start', task: id, agent: agent.name });
@@ -63,12 +66,19 @@ export function followParents(tx: TaskTransaction): void {
   followCancel(tx);
   const stops = (hold: Hold) =>
     blocksTask(hold) && !isInherited(hold) && !(tx.task.unwinding && hold.kind === 'budget');
-  for (const { head, asking = [], unwinding } of ancestors) {
+  for (const ancestor of ancestors) {
+    const { head, asking = [], unwinding } = ancestor;
     const causes = head.holds.filter(stops);
     // A child with a request of its own is behind the barrier already, where its timeout can still pass.
     const isBehind = !unwinding && openRequests(tx.task).length === 0 && asking.some((id) => id !== tx.head.task);
-    const isHeld = causes.length > 0 || isBehind;
-    const reason = `Task ${head.task} ${causes.length > 0 ? 'is held' : 'has an open request, which must be decided first'}.`;
+    const why =
+      causes.length > 0
+        ? 'is held'
+        : isBehind
+          ? 'has an open request, which must be decided first'
+          : mustListen(ancestor) && 'has news to hear first';
+    const isHeld = why !== false;
+    const reason = `Task ${head.task} ${why}.`;
     const abortAt = causes.map((cause) => (cause.kind === 'operator' ? cause.abortAt : undefined)).find(Boolean);
     const hold = tx.holds('operator').find(({ from }) => from === head.task);
     if (!hold && isHeld) tx.hold({ kind: 'operator', from: head.task, abortAt, reason });
@@ -90,7 +100,7 @@ async function collect(tx: TaskTransaction, step: PendingStep, child: TaskRecord
   const { task, status, error = '', seal } = child.head;
   if (seal) endWaits(tx, Date.parse(seal.at));
   if (notesOf(step).withdrawn)
-    return complete(tx, step, { outcome: 'failed', error: `It was withdrawn, since ${NOT_AWAITED}.` });
+    return complete(tx, step, { outcome: 'failed', error: `It was withdrawn, since ${whyUnwanted(tx)}.` });
   if (status === 'completed') {
     const log = await Log.read(tx.db, task, child);
     if (log.damaged && !tx.task.unwinding)

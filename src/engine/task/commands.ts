@@ -3,7 +3,7 @@ import { changeLimits, describeLimits } from '../../protocol/budget';
 import type { Command } from '../../protocol/commands';
 import { digest } from '../../protocol/digest';
 import { Refusal } from '../../protocol/errors';
-import { exact, type Json } from '../../protocol/json';
+import type { Json } from '../../protocol/json';
 import { hasEnded } from '../../protocol/status';
 import { iso } from '../../protocol/time';
 import { shellWord } from '../../present/text';
@@ -13,6 +13,7 @@ import { answer } from './answers';
 import { resetTries } from './retries';
 import { answerClosed, closeRequest, findRequest } from './requests';
 import { cancel } from './cancel';
+import { interrupt, queueMessage } from './listening';
 import { isResting } from './readiness';
 import { reconcile } from './settle';
 import type { TaskTransaction } from './transaction';
@@ -88,14 +89,6 @@ function setBudget(tx: TaskTransaction, { limits, reason }: Command<'budget'>, a
   return accepted(`The limits are now ${describeLimits(to)}.`);
 }
 
-function queueMessage(tx: TaskTransaction, { body, by }: Command<'message'>, actor: Actor): Outcome {
-  const message = { body: exact(body, 'message'), by, at: iso(tx.now) };
-  tx.change({ message });
-  tx.audit({ type: 'message', fingerprint: digest(message.body) }, actor);
-  if (tx.head.wait?.message) delete tx.head.wait;
-  return accepted('The message is queued for the agent.');
-}
-
 /** Applies a command, or throws a refusal. `payload` is the command as it was sent. */
 export async function apply(
   tx: TaskTransaction,
@@ -112,7 +105,7 @@ export async function apply(
   if (ending && !(command.name === 'pause' && !hasEnded(tx.head.status))) {
     throw new Refusal('task-ended', `The task ${hasEnded(tx.head.status) ? 'has ended' : 'is ending'} as ${ending}.`);
   }
-  if (unwinding && (command.name === 'message' || command.name === 'budget'))
+  if (unwinding && ['message', 'interrupt', 'budget'].includes(command.name))
     throw new Refusal('task-ended', `The task is undoing its effects, and then ends as ${unwinding.to}.`);
   if (command.name === 'pause' || command.name === 'cancel') await tryValidate(tx);
   // Of several messages in one transaction, only the first finds the checkpoint as it was sealed.
@@ -133,6 +126,8 @@ export async function apply(
       return setBudget(tx, command, actor);
     case 'message':
       return queueMessage(tx, command, actor);
+    case 'interrupt':
+      return interrupt(tx, actor);
     case 'cancel':
       return cancel(tx, command, actor);
   }

@@ -5,6 +5,7 @@ import { digest } from '../../protocol/digest';
 import { newInventory } from '../../protocol/inventory';
 import type { Json } from '../../protocol/json';
 import type { TaskRecord } from '../../store/records';
+import { brief } from '../events/publish';
 import type { TaskTransaction } from './transaction';
 
 export function limitsFor(agent: Agent | undefined, given?: LimitChanges): Limits {
@@ -59,6 +60,7 @@ export function newTask(
 export function begin(tx: TaskTransaction, input: Json): void {
   const { agent, budget, by } = tx.head;
   tx.change({ replace: newInventory(input, tx.agent?.state?.initial) });
+  tx.publish({ type: 'started', agent: agent.name, input: brief(input), by });
   tx.audit(
     { type: 'started', agent: agent.name, version: agent.version, fingerprint: tx.task.fingerprint, budget },
     { by },

@@ -3,6 +3,7 @@ import type { CompletedStep, PendingStep } from '../../protocol/checkpoint';
 import { shortId } from '../../protocol/digest';
 import type { Json } from '../../protocol/json';
 import { notesOf, setUndoing } from '../../protocol/notes';
+import { outcomeOf } from '../events/publish';
 import { refund } from '../gate/budgets';
 import { addNews } from './readiness';
 import type { Failure, Report } from './tickets';
@@ -31,7 +32,11 @@ export function complete(
   if (ending.outcome !== 'done') refund(tx, step);
   tx.head.pending = tx.head.pending.filter((other) => other !== step);
   endWaiting(tx, name);
-  tx.change({ completed: endedStep(step, ending) });
+  const completed = endedStep(step, ending);
+  tx.change({ completed });
+  tx.publish({ type: 'step-ended', step: name, tool, ...outcomeOf(completed) });
+  // A plan that listens hears of its latest batch when all of that has ended, and then of each earlier step.
+  if (tx.task.listening && tx.head.pending.every((other) => notesOf(other).earlier)) tx.task.listening.latest++;
   const { passive, unwanted, withdrawn } = notesOf(step);
   // These are what decides a race, or makes a function change course.
   addNews(tx.task, !withdrawn && (ending.outcome !== 'done' || passive || unwanted) ? 'urgent' : 'ordinary');

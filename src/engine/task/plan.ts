@@ -1,7 +1,7 @@
 import type { Agent } from '../../agent/agent';
 import { recorderOf } from '../../agent/function/program';
 import { toolOf } from '../../agent/lookup';
-import { planContext, type Facts } from '../../agent/context';
+import { planContext, waitingSteps, type Facts } from '../../agent/context';
 import { checkDecision, type Decided } from '../../agent/decision';
 import type { Spend } from '../../protocol/budget';
 import type { PendingStep } from '../../protocol/checkpoint';
@@ -9,6 +9,8 @@ import { digest } from '../../protocol/digest';
 import { messageOf } from '../../protocol/errors';
 import { iso } from '../../protocol/time';
 import { affords, charge, tightestLimits } from '../gate/budgets';
+import { brief } from '../events/publish';
+import { followListen, hear } from './listening';
 import { endWaiting, giveUp } from './outcomes';
 import { scheduleRetry } from './retries';
 import { runCode, type Run, type RunContext } from './run-code';
@@ -47,6 +49,7 @@ async function applyDecision(
   const { head, task } = tx;
   const newMessage = tx.log.inventory.messages.length > facts.inventory.messages.length;
   if (recorderOf(agent)) task.news = { latest: 0, urgent: 0, ...task.news, heard: news };
+  if (task.listening) await hear(tx, decided, news);
   const steps = decided.next === 'steps' ? structuredClone(decided.steps) : [];
   delete head.planning;
   endWaiting(tx);
@@ -59,10 +62,17 @@ async function applyDecision(
       countRepeats(tx, agent, steps);
       startWaits(tx, steps);
       head.pending = [...head.pending, ...steps];
-      for (const step of head.pending) note(step, { unwanted: decided.unwanted?.includes(step.name) || undefined });
+      for (const step of steps) {
+        const kind = toolOf(agent, step)?.kind ?? 'tool';
+        tx.publish({ type: 'step-planned', step: step.name, tool: step.tool, kind, input: brief(step.input) });
+      }
+      if (decided.unwanted)
+        for (const step of head.pending) note(step, { unwanted: decided.unwanted.includes(step.name) || undefined });
       return weigh(tx, agent, steps);
     case 'wait': {
       const { message, until = Infinity, for: period = Infinity } = decided.wait;
+      // It waits for those steps, and listens meanwhile.
+      if (facts.pending?.length) return;
       const end = Math.min(until, tx.now + period);
       if (!(message && newMessage)) head.wait = { message, until: end === Infinity ? undefined : iso(end) };
       return;
@@ -81,7 +91,9 @@ export function admitPlan(tx: TaskTransaction, agent: Agent): Work | undefined {
   const { head, log } = tx;
   // The agent was a function, and has become a plan, which is not called while steps are pending.
   if (!recorderOf(agent)) delete tx.task.news;
-  if (!tx.task.news && head.pending.length > 0) return undefined;
+  followListen(tx, agent);
+  const news = tx.task.news ?? tx.task.listening;
+  if (!news && head.pending.length > 0) return undefined;
   if ((head.planning?.attempts ?? 0) >= agent.planning.retry.attempts)
     return void giveUp(tx, undefined, `The plan failed: ${head.planning?.error}`);
   if (!affords(tx, {})) return undefined;
@@ -93,13 +105,14 @@ export function admitPlan(tx: TaskTransaction, agent: Agent): Work | undefined {
     spent: { ...tx.task.meter },
     steps: log.steps,
     journal: tx.journal(),
+    pending: agent.listen ? waitingSteps(head) : undefined,
     // Messages go on arriving while the plan runs.
     inventory: { ...log.inventory, messages: [...log.inventory.messages] },
   };
-  return { kind: 'plan', agent, facts, news: tx.task.news?.latest ?? 0 };
+  return { kind: 'plan', agent, facts, news: news?.latest ?? 0 };
 }
 
-export function runPlan({ agent, facts }: Ticket<'plan'>, { execution }: RunContext): Promise<Run> {
+export function runPlan({ agent, facts }: Ticket<'plan'>, { execution, stream, unwanted }: RunContext): Promise<Run> {
   const id = { namespace: execution.runtime.store.namespace, task: execution.task };
   const read = (value: unknown): Ending => {
     try {
@@ -108,8 +121,8 @@ export function runPlan({ agent, facts }: Ticket<'plan'>, { execution }: RunCont
       return { how: 'unusable', problem: messageOf(error) };
     }
   };
-  return runCode(execution, { timeout: agent.planning.timeout, signal: execution.abandon, read }, (hooks) =>
-    agent.plan(planContext(agent, facts, hooks)),
+  return runCode(execution, { timeout: agent.planning.timeout, signal: execution.abandon, unwanted, read }, (hooks) =>
+    agent.plan(planContext(agent, facts, { ...hooks, stream })),
   );
 }
 

@@ -5,7 +5,7 @@ import { iso } from '../../protocol/time';
 import type { Log } from '../../store/log';
 import type { TaskRecord } from '../../store/records';
 import type { Db } from '../../store/store';
-import { findTask } from '../../store/tasks';
+import { familyOf, findTask } from '../../store/tasks';
 
 /** Why an ended task's records are still needed, if they are. */
 export async function whyKeep(db: Db, { head, ancestors, outbox }: TaskRecord): Promise<string | undefined> {
@@ -28,9 +28,10 @@ export async function whyKeep(db: Db, { head, ancestors, outbox }: TaskRecord): 
 }
 
 /** Leaves what a repeated start needs: the task's record, with a log that holds only its result. The ledger is not touched. */
-export function pruneTask(db: Db, task: TaskRecord, { inventory: { result } }: Log, by?: string): void {
+export async function pruneTask(db: Db, task: TaskRecord, { inventory: { result } }: Log, by?: string): Promise<void> {
   const id = task.head.task;
   for (const table of [db.changes, db.checkpoints, db.audit, db.verdicts]) table.delete({ task: id });
+  if (await db.has('events')) db.events.delete({ family: familyOf(id), task: id });
   db.changes.put({ task: id, n: task.changes, change: { replace: { ...newInventory(), result } } });
   const entry = nextEntry(task.audit, id, iso(db.now), { type: 'pruned', previous: task.audit.hash }, { by });
   db.audit.put(entry);

@@ -36,6 +36,11 @@ export function addNews({ news }: TaskRecord, kind: 'urgent' | 'ordinary'): void
   if (news && kind === 'urgent') news.urgent = news.latest;
 }
 
+/** Whether a plan with `listen` has something to hear. No step of the task or its descendants starts until it has. */
+export function mustListen({ listening, unwinding, head }: TaskRecord): boolean {
+  return listening !== undefined && listening.latest > listening.heard && !unwinding && !head.wait?.message;
+}
+
 /** Behind a barrier, only what could make a function withdraw its request is worth a planning call. */
 function hasNews(task: TaskRecord): boolean {
   const { news } = task;
@@ -64,7 +69,8 @@ function unheldSteps(task: TaskRecord): PendingStep[] {
 export function isResting(task: TaskRecord): boolean {
   const { holds, pending } = task.head;
   return (
-    isStopped(task) || (holds.length > 0 && pending.length > 0 && unheldSteps(task).length === 0 && !hasNews(task))
+    isStopped(task) ||
+    (holds.length > 0 && pending.length > 0 && unheldSteps(task).length === 0 && !hasNews(task) && !mustListen(task))
   );
 }
 
@@ -72,7 +78,7 @@ export function readySteps(task: TaskRecord, now: number): PendingStep[] {
   const { head, news } = task;
   // Steps wait only for a planning call that is going to be made.
   const planFirst = news && hasNews(task) && (news.urgent > news.heard || head.planning);
-  if (task.caller?.invited !== undefined || planFirst) return [];
+  if (task.caller?.invited !== undefined || planFirst || mustListen(task)) return [];
   const flying = inFlight(task);
   // Until it is known what became of an effect that lost a race, another could buy the same thing elsewhere.
   const unsettled = !task.unwinding && head.pending.some((step) => notesOf(step).unwanted && (step.key ?? step.child));
@@ -87,5 +93,6 @@ export function isPlanDue(task: TaskRecord, now: number): boolean {
   const { head, flights } = task;
   const waiting = head.wait !== undefined && !(head.wait.until && isDue(head.wait.until, now));
   if (task.caller || task.unwinding || waiting || !isDue(head.planning?.retryAt, now)) return false;
-  return hasNews(task) ? !inFlight(task).has(undefined) : head.pending.length === 0 && flights.length === 0;
+  if (hasNews(task)) return !inFlight(task).has(undefined);
+  return flights.length === 0 && (head.pending.length === 0 || mustListen(task));
 }

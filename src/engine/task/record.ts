@@ -34,7 +34,7 @@ export async function record(tx: TaskTransaction, ticket: Ticket, report: Report
     return recordLate(tx, ticket, report);
   }
   if (!attempt) return recordLate(tx, ticket, report);
-  await endAttempt(tx, attempt);
+  await endAttempt(tx, attempt, report.how === 'returned' || report.how === 'decided' ? report.said : undefined);
   // A sleep that ended first goes into the journal first, even if its timer has not been heard of.
   if (step) endWaits(tx, tx.now);
   if (ticket.kind === 'plan') await recordPlan(tx, ticket, report);

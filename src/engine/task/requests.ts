@@ -3,11 +3,12 @@ import type { Hold, HoldOf, PendingStep } from '../../protocol/checkpoint';
 import type { Answer } from '../../protocol/commands';
 import { digest } from '../../protocol/digest';
 import { Refusal } from '../../protocol/errors';
-import { holdId, needsPerson, requestOf } from '../../protocol/status';
+import { holdId, isRequest, requestOf } from '../../protocol/status';
 import { iso } from '../../protocol/time';
 import { ignoreDamage } from '../../store/encoding';
 import { shownHolds } from '../../store/tasks';
 import { personOf } from '../approvals/reviewers';
+import { publishHold } from '../events/publish';
 import type { TaskTransaction } from './transaction';
 import type { Outcome } from './verdicts';
 
@@ -52,13 +53,14 @@ export function closeRequest(tx: TaskTransaction, hold: Hold, closing: Closing, 
 /** Opens to people the requests that are being sealed. An approval's deadline starts now. */
 export function showRequests(tx: TaskTransaction): void {
   for (const hold of tx.head.holds) {
-    if (hold.task !== undefined || hold.kind === 'budget' || !needsPerson(hold)) continue;
+    if (hold.task !== undefined || !isRequest(hold)) continue;
     if (Object.hasOwn(tx.task.shown, holdId(hold))) continue;
     const approval = hold.kind === 'approval' ? tx.step(hold.step)?.approval : undefined;
     const deadline = approval?.escalated ? undefined : approval?.policy.deadline;
     if (hold.kind === 'approval' && deadline !== undefined) hold.expiresAt ??= iso(tx.now + deadline);
     tx.task.shown[holdId(hold)] = tx.now;
     tx.emit({ type: 'shown', hold });
+    publishHold(tx, hold);
   }
 }
 

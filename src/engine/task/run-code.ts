@@ -1,4 +1,5 @@
 import { AttemptError, NotApplied, RateLimited } from '../../agent/errors';
+import type { Stream } from '../../agent/stream';
 import type { ToolContext } from '../../agent/tool';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { messageOf } from '../../protocol/errors';
@@ -16,6 +17,9 @@ export interface RunContext {
   execution: Execution;
   /** An upper bound on the time since the ticket was issued. */
   elapsed: () => number;
+  stream: Stream;
+  /** Fires if the task is found to have stopped waiting for the call. */
+  unwanted: AbortSignal;
   saveProgress: (progress: Json) => Promise<void>;
 }
 
@@ -64,13 +68,17 @@ export async function runCode(
     step,
     timeout,
     signal,
+    unwanted,
     read = returned,
-  }: { step?: string; timeout: number; signal: AbortSignal; read?: typeof returned },
+  }: { step?: string; timeout: number; signal: AbortSignal; unwanted?: AbortSignal; read?: typeof returned },
   code: (hooks: Hooks) => unknown,
 ): Promise<Run> {
   if (signal.aborted) return unstarted();
-  const called = await callWithTimeout(runtime.clock, timeout, signal, (hooks) =>
-    runningCode.run({ task, step }, code, hooks),
+  const called = await callWithTimeout(
+    runtime.clock,
+    timeout,
+    unwanted ? AbortSignal.any([signal, unwanted]) : signal,
+    (hooks) => runningCode.run({ task, step }, code, hooks),
   );
   const endingOf = (ended: Ended) => (ended.returned ? read(ended.value) : threw(ended.error));
   const { cost, interrupted, late } = called;
@@ -83,6 +91,7 @@ export async function runCode(
 export function toolContext({ name, attempts, progress }: PendingStep, context: RunContext, hooks: Hooks): ToolContext {
   return {
     ...hooks,
+    stream: context.stream,
     task: context.execution.task,
     step: name,
     attempt: attempts + 1,

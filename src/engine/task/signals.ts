@@ -85,12 +85,9 @@ async function decide(
 function voidDeferred(tx: TaskTransaction, stop: string): void {
   for (const { key, id, epoch } of tx.task.deferred ?? []) {
     const outcome = refused(tx, 'resume', new Refusal('superseded', `A ${stop} came after it.`));
-    tx.db.verdicts.put({
-      task: tx.execution.task,
-      id: key,
-      epoch,
-      verdict: { id, command: 'resume', at: iso(tx.now), ...outcome },
-    });
+    const verdict = { id, command: 'resume', at: iso(tx.now), ...outcome };
+    tx.db.verdicts.put({ task: tx.execution.task, id: key, epoch, verdict });
+    tx.publish({ type: 'verdict', verdict });
   }
   delete tx.task.deferred;
 }
@@ -120,6 +117,7 @@ function handlerOf(execution: Execution, signal: Signal) {
     if (name === 'pause' || name === 'cancel') voidDeferred(tx, name);
     const verdict = { id, command: name, at: iso(tx.now), by, request, ...outcome };
     tx.db.verdicts.put({ task: execution.task, id: key, verdict, epoch });
+    tx.publish({ type: 'verdict', verdict });
     return verdict;
   }
   return {

@@ -6,6 +6,7 @@ import type { Spend } from '../../protocol/budget';
 import type { PendingStep } from '../../protocol/checkpoint';
 import type { Json } from '../../protocol/json';
 import type { EffectRecord } from '../../store/records';
+import type { Said } from '../events/replies';
 import type { Journal } from '../../agent/function/journal';
 
 // A call of users' code has three parts. A transaction admits it and gives a ticket. Running the ticket, outside any
@@ -63,6 +64,8 @@ export type Report = Ending & {
   interrupted: boolean;
   /** It has ignored the abort. A late report follows if it ever ends. */
   stillRunning: boolean;
+  /** What it streamed. */
+  said?: Said;
 };
 
 export function failureOf(ending: Ending): Failure {

@@ -3,7 +3,9 @@ import { messageOf, Refusal } from '../../protocol/errors';
 import { IN_FORCE } from '../../store/fleets';
 import type { TaskRecord } from '../../store/records';
 import type { Tables } from '../../store/store';
-import { taskLocks } from '../../store/tasks';
+import { familyOf, taskLocks } from '../../store/tasks';
+import type { EventPositions } from '../../store/events';
+import { watchTask } from '../events/publish';
 import { checkPromises } from '../invariants';
 import { Rollback, type Execution, type Runtime } from '../runtime';
 import { giveUpLostAttempts, isCurrent } from './attempts';
@@ -33,6 +35,7 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
   const before = onBrokenPromise && structuredClone(task);
   const { format } = task.head;
   const stamp = stampSteps(task);
+  const publish = watchTask(tx);
   task.revision++;
   task.updated = db.now;
 
@@ -51,13 +54,14 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
   if (task.head.format > format && tx.runsOnOlderWorker)
     throw new Error('a worker of an older release must first finish its step of this task');
   stamp();
+  await publish();
   db.tasks.put(task);
   if (before) await checkPromises(before, tx, settles, onBrokenPromise);
   return value;
 }
 
 /** Queues this worker's transactions on one lock here, where waiting takes up no connection and the cache stays whole. */
-async function inOrder<T>({ queues }: Runtime, lock: string, work: () => Promise<T>): Promise<T> {
+export async function inOrder<T>({ queues }: Runtime, lock: string, work: () => Promise<T>): Promise<T> {
   const result = (queues.get(lock) ?? Promise.resolve()).then(work, work);
   queues.set(lock, result);
   try {
@@ -78,10 +82,11 @@ export function transact<T>(
   const locks = taskLocks(execution.task);
   let latest: TaskTransaction | undefined;
 
-  function readAhead({ tasks, fleets, budgets, effects }: Tables): void {
+  function readAhead({ tasks, fleets, budgets, effects }: Tables, positions: EventPositions): void {
     tasks.readAhead({ id: execution.task });
     fleets.readAhead(IN_FORCE);
     budgets.readAhead();
+    void positions.last(familyOf(execution.task));
     if (options.key) effects.readAhead({ key: options.key });
   }
 

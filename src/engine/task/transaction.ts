@@ -4,11 +4,13 @@ import type { ActivityCall } from '../../protocol/calls';
 import type { Head, Hold, PendingStep } from '../../protocol/checkpoint';
 import { shortId } from '../../protocol/digest';
 import { needsFormat2 } from '../../protocol/format';
+import type { EventBody } from '../../protocol/events';
 import type { Change } from '../../protocol/inventory';
 import type { TaskEvent } from '../../protocol/notice';
+import { holdId, isRequest } from '../../protocol/status';
 import { iso } from '../../protocol/time';
 import { Log } from '../../store/log';
-import type { OutboxMessage, TaskRecord } from '../../store/records';
+import type { OutboxMessage, StoredEvent, TaskRecord } from '../../store/records';
 import type { Db } from '../../store/store';
 import type { Execution } from '../runtime';
 import type { Gate } from '../gate/load';
@@ -27,6 +29,8 @@ export class TaskTransaction implements Transaction {
   /** What it has added to the audit trail. */
   readonly entries: AuditEntry[] = [];
   readonly events: Event[] = [];
+  /** What readers of the task's events will be told. */
+  readonly published: StoredEvent[] = [];
   readonly owner: Owner;
 
   constructor(
@@ -124,6 +128,10 @@ export class TaskTransaction implements Transaction {
     this.events.push(event);
   }
 
+  publish(event: EventBody): void {
+    this.published.push({ task: this.execution.task, ...structuredClone(event) });
+  }
+
   happened(...types: Event['type'][]): boolean {
     return this.events.some(({ type }) => types.includes(type));
   }
@@ -149,12 +157,16 @@ export class TaskTransaction implements Transaction {
     const hold = { ...undated, since: iso(this.now) };
     this.head.holds.push(hold);
     this.emit({ type: 'held', hold });
+    // A request is published when it is shown, since it cannot be answered before.
+    if (!isRequest(hold)) this.publish({ type: 'held', hold });
     this.audit({ type: 'held', hold, thrown }, actor);
   }
 
   lift(hold: Hold, actor?: Actor): void {
     this.head.holds = this.head.holds.filter((other) => other !== hold);
     this.emit({ type: 'lifted', hold });
+    if (!hold.task && (!isRequest(hold) || Object.hasOwn(this.task.shown, holdId(hold))))
+      this.publish({ type: 'lifted', hold });
     this.audit({ type: 'lifted', hold }, actor);
   }
 

@@ -1,18 +1,35 @@
 import type { PendingStep } from '../../protocol/checkpoint';
 import { BUILT_IN } from '../../protocol/names';
 import { barrierOf, note, notesOf } from '../../protocol/notes';
-import { stepOf } from '../../protocol/status';
+import { requestOf, stepOf } from '../../protocol/status';
+import { iso } from '../../protocol/time';
 import { complete } from './outcomes';
 import { inFlight } from './readiness';
-import { closeRequest } from './requests';
+import { closeRequest, recordClosing } from './requests';
 import type { TaskTransaction } from './transaction';
 
-export const NOT_AWAITED = 'the function no longer waits for it';
+export const whyUnwanted = ({ task }: TaskTransaction) =>
+  task.news ? 'the function no longer waits for it' : 'the agent no longer wants it';
 
 /** Closes the requests that are about the step. */
 export function closeRequestsOf(tx: TaskTransaction, step: PendingStep, why: string): void {
   for (const hold of tx.head.holds)
     if (!hold.task && stepOf(hold) === step.name) closeRequest(tx, hold, { withdrawn: why });
+}
+
+/** Whoever was asked about the call is told that it will not run, even if they have approved it. */
+function tellReviewers(tx: TaskTransaction, { name, tool, approval }: PendingStep, withdrawn: string): void {
+  if (!approval) return;
+  const { request, given } = approval;
+  if (!tx.task.shown[request] && given.length === 0) return;
+  const lifted = tx.events.flatMap((event) =>
+    event.type === 'lifted' && requestOf(event.hold) === request ? event.hold : [],
+  );
+  // This takes the place of the plain notice that its hold is lifted.
+  Reflect.deleteProperty(tx.task.shown, request);
+  recordClosing(tx, request, { withdrawn });
+  const hold = lifted[0] ?? { kind: 'approval', request, step: name, tool, since: given[0]?.at ?? iso(tx.now) };
+  tx.notify(request, { type: 'lifted', hold, withdrawn });
 }
 
 /** Ends the steps, but for those that are running, may have been applied, or are part of an undo. */
@@ -21,6 +38,7 @@ function withdraw(tx: TaskTransaction, steps: PendingStep[], why: string): void 
   for (const step of steps) {
     if (flying.has(step.name) || step.doubt || step.child || step.undoes || step.tool === BUILT_IN.undo) continue;
     closeRequestsOf(tx, step, why);
+    tellReviewers(tx, step, why);
     note(step, { withdrawn: true });
     complete(tx, step, { outcome: 'failed', error: `It was withdrawn, since ${why}.` });
   }
@@ -30,7 +48,7 @@ export function withdrawUnwanted(tx: TaskTransaction): void {
   withdraw(
     tx,
     tx.head.pending.filter((step) => notesOf(step).unwanted),
-    NOT_AWAITED,
+    whyUnwanted(tx),
   );
 }
 

@@ -5,6 +5,7 @@ import type { Json } from '../../protocol/json';
 import { keptForm } from '../../protocol/json-form';
 import { isDamage, Unstorable } from '../../store/encoding';
 import { sleep } from '../clock';
+import { Streamer } from '../events/streamer';
 import { admit, type Wanted } from '../gate/admit';
 import { charge } from '../gate/budgets';
 import { runEffect } from '../ledger/claim';
@@ -141,13 +142,20 @@ export async function work(execution: Execution, call: ActivityCall<'step' | 'pl
   while (latest.value) {
     const { value: ticket, elapsed } = latest;
     const activity = { execution, call, key: ticket.job === 0 ? key : undefined };
+    const streamer = new Streamer(execution, ticket.job);
     const begin = () =>
-      run(ticket, { execution, elapsed, saveProgress: (progress) => saveProgress(activity, ticket, progress) });
+      run(ticket, {
+        execution,
+        elapsed,
+        stream: streamer.stream,
+        unwanted: streamer.unwanted.signal,
+        saveProgress: (progress) => saveProgress(activity, ticket, progress),
+      });
     const { report, late } = await (execution.runtime.tracing?.call(latest.task, ticket, begin) ?? begin());
     const next = ticket.job + 1;
     latest = await saveReport(
       activity,
-      report,
+      { ...report, said: streamer.close() },
       (tx, report) => record(tx, ticket, report),
       (tx) => issue(tx, next, execution.stopping() || next >= CHAIN ? undefined : 'quick'),
     ).finally(() => void late?.then((ended) => saveLate(activity, ticket, ended, report.cost)));

@@ -1,0 +1,73 @@
+import type { Agent } from '../../agent/agent';
+import type { Decided } from '../../agent/decision';
+import type { Actor } from '../../protocol/audit';
+import type { PendingStep } from '../../protocol/checkpoint';
+import type { Command } from '../../protocol/commands';
+import { digest } from '../../protocol/digest';
+import { Refusal } from '../../protocol/errors';
+import { exact } from '../../protocol/json';
+import { BUILT_IN } from '../../protocol/names';
+import { note } from '../../protocol/notes';
+import { iso } from '../../protocol/time';
+import { recorderOf } from '../../agent/function/program';
+import { brief } from '../events/publish';
+import { endAttempt } from './attempts';
+import { descendantsOf } from './children';
+import type { TaskTransaction } from './transaction';
+import { accepted, duplicate, type Outcome } from './verdicts';
+
+// What a person can say to an agent in the middle of its work.
+
+export function queueMessage(tx: TaskTransaction, { id, body, by }: Command<'message'>, actor: Actor): Outcome {
+  const message = { body: exact(body, 'message'), by, at: iso(tx.now) };
+  tx.change({ message });
+  tx.audit({ type: 'message', fingerprint: digest(message.body) }, actor);
+  tx.publish({ type: 'message', id, body: brief(message.body, 'message'), by });
+  if (tx.head.wait?.message) delete tx.head.wait;
+  if (tx.task.listening) tx.task.listening.latest++;
+  return accepted('The message is queued for the agent.');
+}
+
+/** Follows the agent's `listen`. The note raises the task's format, since an older worker would run steps past a message. */
+export function followListen({ task, head }: TaskTransaction, { listen }: Agent): void {
+  if (!listen) return void delete task.listening;
+  task.listening ??= { latest: 0, heard: 0 };
+  head.engine = { ...head.engine, listens: true };
+}
+
+/** Lets steps start again, here and in the children that were held meanwhile. */
+async function markHeard(tx: TaskTransaction, heard: number): Promise<void> {
+  if (!tx.task.listening) return;
+  tx.task.listening.heard = heard;
+  tx.emit({ type: 'barrier-changed', waiters: (await descendantsOf(tx)).map(({ head }) => head.task) });
+}
+
+const giveUpOn = (step: PendingStep) =>
+  (step.undoes ?? step.tool === BUILT_IN.undo) ? undefined : note(step, { unwanted: true });
+
+/** Applies what a listening plan has decided about the steps that were pending. `news` is what it had been told of. */
+export async function hear(tx: TaskTransaction, decided: Decided, news: number): Promise<void> {
+  for (const step of tx.head.pending) {
+    note(step, { earlier: true });
+    if (decided.withdraw?.includes(step.name)) giveUpOn(step);
+  }
+  const isStillReading = decided.next === 'wait' && decided.wait.for === 0 && tx.head.pending.length > 0;
+  if (!isStillReading) await markHeard(tx, news);
+}
+
+/** Ends the agent's turn: its planning call is dropped, steps that have not begun are withdrawn, and it waits for a message. */
+export async function interrupt(tx: TaskTransaction, actor: Actor): Promise<Outcome> {
+  const { task, head, agent } = tx;
+  if (task.news ?? task.caller ?? (agent && recorderOf(agent))) {
+    const problem = 'Only an agent with a plan can be interrupted, since a function would go on where it was';
+    throw new Refusal('invalid-command', `${problem}. Nothing was changed. Send it a message, or cancel it.`);
+  }
+  if (head.wait?.message && head.pending.length === 0) return duplicate('The agent was already waiting for a message.');
+  for (const attempt of task.flights.filter(({ step }) => step === undefined)) await endAttempt(tx, attempt);
+  for (const step of head.pending) giveUpOn(step);
+  await markHeard(tx, task.listening?.latest ?? 0);
+  delete head.planning;
+  head.wait = { message: true };
+  tx.audit({ type: 'interrupted' }, actor);
+  return accepted('The turn is over. Running steps finish, and the agent then waits for a message.');
+}
