@@ -30,7 +30,7 @@ export async function answer(
   answers: Answer[],
 ): Promise<void> {
   const open = [...new Map(answers.map((given) => [given.request, given])).values()].flatMap((given) => {
-    const request = conversation.requests.get(given.request);
+    const request = conversation.requests.get(given.request.replace(/\.\d+$/, ''));
     return request && !request.isAnswered ? [{ ...given, ...request }] : [];
   });
   if (open.some(({ isTheirs }) => !isTheirs))

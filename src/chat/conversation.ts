@@ -216,7 +216,9 @@ export class Conversation {
     for (const request of theirs) {
       if (!request.call) continue;
       request.shownIn = this.show(request.call, true);
-      request.shownIn.add({ type: 'tool-approval-request', approvalId: request.id, toolCallId: request.call.id });
+      // `useChat` answers in the first message that has the id, so each showing needs its own.
+      const approvalId = `${request.id}.${this.turns.length}`;
+      request.shownIn.add({ type: 'tool-approval-request', approvalId, toolCallId: request.call.id });
     }
   }
 }

@@ -81,6 +81,10 @@ function targetOf({ provider, modelId, config }: MastraLanguageModel & { config?
   return { provider: isResponses ? 'openai.responses' : config?.url ? `${provider}.chat` : provider, modelId };
 }
 
+/** Given a URL, Mastra's router does not ask for a stream's usage, so such a reply would cost the task nothing. */
+const countsStreams = ({ config }: MastraLanguageModel & { config?: { url?: unknown; api?: string } }) =>
+  typeof config?.url !== 'string' || config.api === 'responses';
+
 /** The model, with each of its calls going through the session. */
 export function recordedModel(
   model: MastraLanguageModel,
@@ -93,7 +97,10 @@ export function recordedModel(
       model: `${model.provider}/${model.modelId}`,
       async call(abortSignal, bare, wanted) {
         const stream = shown ? wanted : undefined;
-        const made = await (stream ? doStream : method)({ ...sendable(params, targetOf(model), bare), abortSignal });
+        const made = await (stream && countsStreams(model) ? doStream : method)({
+          ...sendable(params, targetOf(model), bare),
+          abortSignal,
+        });
         return collect(made.stream, stream);
       },
       check: ({ parts }) => check?.(replyIn(parts)),

@@ -30,7 +30,9 @@ export async function metered<Reply extends Measured>(
   const { usage, finish } = reply;
   if (usage) spend({ tokens: usage.input + usage.output, micros: tariff?.(usage) });
   else if ((budget.micros ?? budget.tokens) !== undefined)
-    throw hopeless(`${name} reported no token usage, so the task's limit cannot be kept. Remove it and resume.`);
+    throw hopeless(
+      `${name} reported no token usage, so the task's limit cannot be kept. If it streams, set includeUsage on its provider. Otherwise remove the limit. Then resume.`,
+    );
 
   // A call that was cut off may still parse, with an amount or a condition missing.
   if (finish === 'length')

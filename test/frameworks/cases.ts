@@ -328,13 +328,24 @@ export const CASES: Record<string, (bench: Bench) => Promise<void>> = {
   async 'a model that streams is read as it writes, and is told and paid the same as one that does not'(bench) {
     const run = async (stream: boolean) => {
       const midway = () => eventsUntil(task, ({ type }) => type === 'text');
-      const on = await stage(bench, [{ ...CHEAP, text: 'I will buy it.', midway }, DONE], { options: { stream } });
+      const on = await stage(bench, [{ ...CHEAP, text: 'I will buy it.', midway }, DONE], {
+        options: { stream },
+        streams: true,
+      });
       const task = await on.start();
       const result = await on.finished(task);
       const { conversation, spend } = await task.checkpoint();
       const { stream: streamed = false, stream_options, ...sent } = on.requests[1]!.body;
-      assert.deepEqual([streamed, textIn(await eventsSoFar(task))], [stream, stream ? 'I will buy it.Done.' : '']);
-      return { result, conversation, micros: spend.micros, sent, bought: on.bought() };
+      // A plain node calls its model itself.
+      const isShown = stream && bench.subject !== 'langgraph';
+      assert.deepEqual([streamed, textIn(await eventsSoFar(task))], [isShown, isShown ? 'I will buy it.Done.' : '']);
+      return {
+        result,
+        conversation,
+        micros: spend.micros,
+        sent: JSON.parse(JSON.stringify(sent).replace(/It is [^"]+/, '')),
+        bought: on.bought(),
+      };
     };
     assert.deepEqual(await run(true), await run(false));
   },
@@ -347,7 +358,7 @@ export const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     const half = { calls: [{ tool: 'purchase', raw: '{"sku": "tea", "cents": 10' }] };
     const on = await stage(bench, (_, count) => (count === 1 ? half : DONE), { options: { stream: true } });
     await on.finished(await on.start());
-    assert.deepEqual(on.bought(), []);
+    assert.deepEqual([on.bought(), (await on.client.task('task').checkpoint()).spend.micros], [[], 2 * MICROS]);
   },
 
   async 'a hosted tool, and an override that fits no tool, are refused at once'(bench) {

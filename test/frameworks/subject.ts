@@ -22,6 +22,8 @@ export interface Spec {
    */
   variant?: 'timers' | 'output' | 'subagent' | 'mcp' | 'hosted';
   mcpLog?: string;
+  /** The model must be one that can stream. */
+  streams?: boolean;
 }
 
 /** A file in `subjects` exports this as `build`. `onEnd` takes what closes its connections. */

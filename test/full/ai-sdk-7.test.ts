@@ -24,14 +24,14 @@ beforeAll(async () => {
     writeFileSync(join(copy, 'package.json'), '{"private": true}');
     await run('npm', ['install', '--ignore-scripts', '--legacy-peer-deps', '--no-audit', ...PACKAGES], { cwd: copy });
   }
-  for (const path of ['src', 'examples', 'test/ai/fixtures', 'tsconfig.json']) {
+  for (const path of ['src', 'examples', 'test/ai/fixtures', 'test/chat', 'tsconfig.json']) {
     rmSync(join(copy, path), { recursive: true, force: true });
     cpSync(join(projectRoot, path), join(copy, path), { recursive: true });
   }
 }, 600_000);
 
 test('the source and its users compile against the types of AI SDK 7', async () => {
-  const include = ['src/ai', 'examples/researcher/agent.ts', 'test/ai/fixtures/buyer.ts'];
+  const include = ['src/ai', 'src/chat', 'examples/researcher/agent.ts', 'test/ai/fixtures/buyer.ts'];
   writeFileSync(join(copy, 'check.json'), JSON.stringify({ extends: './tsconfig.json', include }));
   const checking = run(node, [require.resolve('typescript/bin/tsc'), '-p', 'check.json'], { cwd: copy });
   expect(await checking.catch((failure: unknown) => failure)).toEqual({ stdout: '', stderr: '' });
@@ -85,4 +85,17 @@ test("a wrapped ToolLoopAgent's toolApproval asks, denies and lets through, and 
   ).toEqual(['sales milk', 'sales tea']);
   expect(provider.requests[1]!.results[1]!.text).toBe('No gold.');
   expect((await task.checkpoint()).spend.micros).toBe(2 * (100 * 3 + 10 * 15));
+});
+
+test('on AI SDK 7, a chat removes a reply that was cut short, and takes an approval inline', async () => {
+  const { env } = await rig({ kind: 'postgres' });
+  const chat = spawnEntry(join(copy, 'test/chat/on-sdk-7.ts'), [uniqueId()], {
+    node,
+    env: { ...env, TSX_TSCONFIG_PATH: join(copy, 'tsconfig.json') },
+  });
+  onEnd(() => chat.stop('SIGKILL'));
+  expect(JSON.parse(await chat.waitForLine('{"tries"'))).toEqual({
+    tries: 2,
+    lines: ['Hi', 'Hello there.', 'move', '[tool-move output-available] That is over.'],
+  });
 });

@@ -216,6 +216,6 @@ describe('an interrupt', () => {
       run: ({ step }) => step.sleep('nap', '1h'),
     });
     const task = await (await scenario({ agents: [agent] })).start(agent, null);
-    await expect(task.interrupt()).rejects.toThrow(/Only an agent with a plan/);
+    await expect(task.interrupt()).rejects.toThrow(/only an agent with a plan/);
   });
 });

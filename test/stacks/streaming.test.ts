@@ -22,7 +22,11 @@ const thought = { text: 'They want a refund.', signature: 'c2lnbmVkIGhlcmU=' };
 describe.each(Object.entries(MODELS))('on the %s wire', (_, model) => {
   test('what is saved and sent back is the same as without streaming, signatures included', async () => {
     const lines = [
-      { thought, text: 'Let me look 🙂.', calls: [1, 2].map((order) => ({ tool: 'look', input: { order } })) },
+      {
+        thought,
+        text: 'Let me look 🙂.',
+        calls: [1, 2].map((order) => ({ id: `call_${order}`, tool: 'look', input: { order } })),
+      },
       DONE,
     ];
     const run = async (stream: boolean) => {
@@ -30,7 +34,7 @@ describe.each(Object.entries(MODELS))('on the %s wire', (_, model) => {
       await on.finished();
       const { conversation, spend } = await on.task.checkpoint();
       const events = await eventsSoFar(on.task);
-      const sent = { ...on.requests[1]!.body, stream: undefined, stream_options: undefined };
+      const sent = { ...on.requests[1]!.body, tools: undefined, stream: undefined, stream_options: undefined };
       return {
         conversation,
         spend: { ...spend, time: 0 },

@@ -15,7 +15,7 @@ import { hasActed, tracesIn } from '../undo/family';
 import { unwind } from '../undo/unwind';
 import { mustListen, openRequests } from './readiness';
 import { endWaits } from './waits';
-import { closeRequestsOf, whyUnwanted } from './withdraw';
+import { closeRequestsOf, tellReviewers, whyUnwanted } from './withdraw';
 
 /** Holds that a task has only because of a parent or a fleet. They are not news to the parent. */
 export const isInherited = (hold: Hold) =>
@@ -52,8 +52,10 @@ export function followCancel(tx: TaskTransaction): void {
   if (surroundings.ancestors.some(({ ending }) => ending)) return end(tx, 'cancelled', reason);
   const line = [task, ...surroundings.ancestors].map(({ head }) => head.task);
   const isDropped = (step: PendingStep) => notesOf(step).withdrawn && line.includes(step.child ?? '');
-  if (surroundings.ancestors.some(({ head }) => head.pending.some(isDropped)))
+  if (surroundings.ancestors.some(({ head }) => head.pending.some(isDropped))) {
+    for (const step of tx.head.pending) tellReviewers(tx, step, 'its parent task no longer waits for it');
     return end(tx, 'cancelled', 'Its parent task no longer waits for it.');
+  }
   if (task.unwinding || !surroundings.ancestors.some(({ unwinding }) => unwinding)) return;
   // The ancestor undoes the whole family's effects, so that they go back in one order.
   unwind(tx, { to: 'cancelled', reason, leftToAncestor: true });

@@ -60,7 +60,7 @@ export async function interrupt(tx: TaskTransaction, actor: Actor): Promise<Outc
   const { task, head, agent } = tx;
   if (task.news ?? task.caller ?? (agent && recorderOf(agent))) {
     const problem = 'Only an agent with a plan can be interrupted, since a function would go on where it was';
-    throw new Refusal('invalid-command', `${problem}. Nothing was changed. Send it a message, or cancel it.`);
+    throw new Refusal('invalid-command', `${problem}. Send it a message, or cancel it.`);
   }
   if (head.wait?.message && head.pending.length === 0) return duplicate('The agent was already waiting for a message.');
   for (const attempt of task.flights.filter(({ step }) => step === undefined)) await endAttempt(tx, attempt);

@@ -18,17 +18,16 @@ export function closeRequestsOf(tx: TaskTransaction, step: PendingStep, why: str
 }
 
 /** Whoever was asked about the call is told that it will not run, even if they have approved it. */
-function tellReviewers(tx: TaskTransaction, { name, tool, approval }: PendingStep, withdrawn: string): void {
+export function tellReviewers(tx: TaskTransaction, { name, tool, approval }: PendingStep, withdrawn: string): void {
   if (!approval) return;
   const { request, given } = approval;
   if (!tx.task.shown[request] && given.length === 0) return;
-  const lifted = tx.events.flatMap((event) =>
-    event.type === 'lifted' && requestOf(event.hold) === request ? event.hold : [],
-  );
+  const open = tx.head.holds.find((hold) => requestOf(hold) === request);
+  if (open) closeRequest(tx, open, { withdrawn });
+  else recordClosing(tx, request, { withdrawn });
   // This takes the place of the plain notice that its hold is lifted.
   Reflect.deleteProperty(tx.task.shown, request);
-  recordClosing(tx, request, { withdrawn });
-  const hold = lifted[0] ?? { kind: 'approval', request, step: name, tool, since: given[0]?.at ?? iso(tx.now) };
+  const hold = open ?? { kind: 'approval', request, step: name, tool, since: given[0]?.at ?? iso(tx.now) };
   tx.notify(request, { type: 'lifted', hold, withdrawn });
 }
 
@@ -37,8 +36,8 @@ function withdraw(tx: TaskTransaction, steps: PendingStep[], why: string): void 
   const flying = inFlight(tx.task);
   for (const step of steps) {
     if (flying.has(step.name) || step.doubt || step.child || step.undoes || step.tool === BUILT_IN.undo) continue;
-    closeRequestsOf(tx, step, why);
     tellReviewers(tx, step, why);
+    closeRequestsOf(tx, step, why);
     note(step, { withdrawn: true });
     complete(tx, step, { outcome: 'failed', error: `It was withdrawn, since ${why}.` });
   }

@@ -28,6 +28,10 @@ export function memoryClient(runner: Runner): HoldpointClient {
   // A resolve says when its sender looked at the provider, and that must be on the runner's clock.
   const onRunnersClock = <Handle extends TaskHandle>(handle: Handle): Handle => ({
     ...handle,
+    async *events(options) {
+      const events = handle.events(options)[Symbol.asyncIterator]();
+      for (let next; !(next = await runner.whileReading(events.next())).done;) yield next.value;
+    },
     resolve(request, { reason, applied, result, retry, ...options }) {
       const answer = { request, reason, applied, result, retry, at: iso(runner.now()) };
       return send(new TaskWorkflow(link, handle.id), 'resolve', answer, options);

@@ -119,6 +119,17 @@ export abstract class Runner<Workflow extends TaskWorkflow = TaskWorkflow> imple
     await this.idle();
   }
 
+  /** For someone who reads events: time passes while code runs, so that its tokens are stored, and is never skipped. */
+  async whileReading<T>(reading: Promise<T>): Promise<T> {
+    let isOver = false as boolean;
+    const over = reading.then(
+      () => (isOver = true),
+      () => (isOver = true),
+    );
+    while (!isOver) await Promise.race([over, this.isRunningCode ? this.step(Infinity) : this.staysQuiet()]);
+    return reading;
+  }
+
   async close(): Promise<void> {
     this.fail(new Error('This environment has been closed.'));
     for (const task of this.tasks.values()) task.close(task.closure ?? { type: 'terminate' });

@@ -9,7 +9,8 @@ import { MCP_SERVER, type Build } from '../subject';
 
 export const build: Build = async ({ variant, options, ...spec }, onEnd) => {
   const shop = shopClient(spec.shop);
-  const model = { id: `openai/${spec.model}` as const, url: spec.provider, apiKey: 'test' };
+  const routed = { id: `openai/${spec.model}` as const, url: spec.provider, apiKey: 'test' };
+  const model = spec.streams ? createOpenAI({ baseURL: spec.provider, apiKey: 'test' }).chat(spec.model) : routed;
   const tools = {
     quote: createTool({
       id: 'quote',
