@@ -37,15 +37,13 @@ export async function answer(
     throw new Denial(403, 'not-an-approver', 'That request is for someone else to decide. Nothing was changed.');
   for (const { task, id, approved, reason } of open) {
     const options = { by, reason, authenticated: true, id: shortId('chat', id, approved), timeout: PATIENCE } as const;
-    await client
-      .task(task)
-      [approved ? 'approve' : 'reject'](id, options)
-      .catch((error: unknown) => {
-        if (isQueued(error))
-          throw new Denial(503, 'queued', 'Your answer is queued. Reload the chat in a while to see what came of it.');
-        // The stream shows what was decided instead.
-        if (!hasCode(error, 'already-decided', 'request-changed', 'task-ended')) throw error;
-      });
+    const asker = client.task(task);
+    await (approved ? asker.approve(id, options) : asker.reject(id, options)).catch((error: unknown) => {
+      if (isQueued(error))
+        throw new Denial(503, 'queued', 'Your answer is queued. Reload the chat in a while to see what came of it.');
+      // The stream shows what was decided instead.
+      if (!hasCode(error, 'already-decided', 'request-changed', 'task-ended')) throw error;
+    });
   }
 }
 

@@ -30,6 +30,12 @@ export type Wish = { chat: string } & (
   | { to: 'answer'; turn: string; answers: Answer[] }
 );
 
+const ROUTES = new Map<string, 'load' | 'resume' | 'stop'>([
+  ['GET messages', 'load'],
+  ['GET stream', 'resume'],
+  ['POST stop', 'stop'],
+]);
+
 const malformed = (problem: string) =>
   new Denial(400, 'invalid-command', `${problem.replace(/\.$/, '')}. Nothing was sent.`);
 
@@ -70,8 +76,8 @@ async function readBody({ header, body }: Incoming): Promise<unknown> {
 
 /** Of all the history that the page sends, only the last message is read. */
 function wishIn(body: unknown): Wish {
-  const { id: chat, messages, message = messages?.at(-1), messageId } = parse(bodySchema, body, 'request', malformed);
-  const { id, role, parts } = parse(messageSchema, message, 'message', malformed);
+  const { id: chat, messages, message, messageId } = parse(bodySchema, body, 'request', malformed);
+  const { id, role, parts } = parse(messageSchema, message ?? messages?.at(-1), 'message', malformed);
   if (role === 'assistant') {
     const answered = parts.filter((part) => (Object(part) as { state?: unknown }).state === 'approval-responded');
     const answers = parse(
@@ -105,9 +111,7 @@ export async function wishOf(request: Incoming): Promise<Wish> {
   if (method === 'POST' && !isJson(header('content-type')))
     throw new Denial(415, 'invalid-command', 'Send the request as application/json.');
   if (method === 'POST' && route === undefined) return wishIn(await readBody(request));
-  const to = ({ 'GET messages': 'load', 'GET stream': 'resume', 'POST stop': 'stop' } as const)[
-    `${method} ${route}` as 'POST stop'
-  ] as 'load' | 'resume' | 'stop' | undefined;
+  const to = ROUTES.get(`${method} ${route}`);
   if (!to)
     throw new Denial(
       404,

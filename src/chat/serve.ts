@@ -14,7 +14,7 @@ import type { Turn } from './turn';
 export interface Outgoing {
   status: number;
   headers: Record<string, string>;
-  body?: string | AsyncGenerator<string>;
+  body?: string | AsyncGenerator<string, void, void>;
 }
 
 const PRIVATE = { 'cache-control': 'no-store, no-transform', 'x-content-type-options': 'nosniff' };

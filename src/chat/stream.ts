@@ -12,7 +12,7 @@ export async function* chunksOf(
   task: TaskHandle,
   conversation: Conversation,
   { find, from = 0, signal }: { find: () => Turn | undefined; from?: number; signal: AbortSignal },
-): AsyncGenerator<UIMessageChunk> {
+): AsyncGenerator<UIMessageChunk, void, void> {
   const events = task.events({ after: conversation.cursor, signal })[Symbol.asyncIterator]();
   let turn: Turn | undefined;
   for (let sent = from; ;) {
@@ -27,9 +27,9 @@ export async function* chunksOf(
 
 /** As server-sent events. */
 export async function* framed(
-  chunks: AsyncGenerator<UIMessageChunk>,
+  chunks: AsyncGenerator<UIMessageChunk, void, void>,
   onError: (error: unknown) => void,
-): AsyncGenerator<string> {
+): AsyncGenerator<string, void, void> {
   const frame = (chunk: UIMessageChunk) => `data: ${JSON.stringify(chunk)}\n\n`;
   const read = () => chunks.next().catch((error: unknown) => (onError(error), 'failed' as const));
   yield ':\n\n';

@@ -2,7 +2,6 @@ import type { UIMessageChunk } from 'ai';
 import type { Hold } from '../protocol/checkpoint';
 
 /** The data parts of a chat's messages, for `UIMessage<unknown, ChatData>`. */
-// eslint-disable-next-line @typescript-eslint/consistent-type-definitions -- an interface would not fit `UIDataTypes`
 export type ChatData = {
   /** Someone else is to decide a call. `moved`: it is still open, and is shown again in a later reply. */
   review: { state: 'waiting' | 'moved' | 'closed'; toolCallId?: string; by?: string };

@@ -219,3 +219,25 @@ describe('an interrupt', () => {
     await expect(task.interrupt()).rejects.toThrow(/only an agent with a plan/);
   });
 });
+
+test('the same call after each of many messages is not taken for a loop', async () => {
+  const agent = defineAgent({
+    name: 'patient',
+    version: 1,
+    input: z.null(),
+    listen: true,
+    tools: { look: tool({ input: z.null(), run: () => 'seen' }) },
+    plan({ messages, completed }) {
+      const n = Object.keys(completed).length;
+      return n === 8
+        ? { done: n }
+        : messages.length > 0
+          ? { read: 1, steps: [{ name: `look-${n}`, tool: 'look', input: null }] }
+          : WAIT;
+    },
+  });
+  const { start, idle } = await scenario({ agents: [agent] });
+  const task = await start(agent, null);
+  for (let n = 0; n < 8; n++) await task.message('Again.').then(idle);
+  expect((await task.settled()).status).toBe('completed');
+});

@@ -83,7 +83,7 @@ export async function* eventsOf(
     );
   await (follow ? awaitTask(workflow, store, signal) : store.read((db) => requireTask(db, id)));
 
-  function* end(event: Ended, at: string): Generator<LiveEvent> {
+  function* end(event: Ended, at: string): Generator<LiveEvent, void> {
     // Only a worker of 0.1.0 ends an attempt and says nothing of its reply.
     for (const reply of cursor.open.keys()) {
       cursor.open.delete(reply);

@@ -1,15 +1,11 @@
 import type { Attempt, StoredEvent, TaskRecord } from '../../store/records';
 import type { Db } from '../../store/store';
 import { familyOf } from '../../store/tasks';
+import type { Said } from '../task/tickets';
 import type { TaskTransaction } from '../task/transaction';
 
 // A reply's tokens are rows of their own while its attempt runs. The transaction that ends the attempt deletes them, and
 // says that the reply is withdrawn, or gives its text once more in one piece for those who had not read it all.
-
-export interface Said {
-  reply: string;
-  parts: { type: 'text' | 'reasoning'; text: string; offset: number }[];
-}
 
 const NO_LATER = 2 ** 31 - 1;
 

@@ -3,8 +3,9 @@ import { digest } from '../../protocol/digest';
 import { LIMITS } from '../../protocol/limits';
 import { familyOf, taskLocks } from '../../store/tasks';
 import type { Execution } from '../runtime';
+import type { Said } from '../task/tickets';
 import { inOrder } from '../task/transact';
-import { addTokens, type Said } from './replies';
+import { addTokens } from './replies';
 
 /** In milliseconds: how long tokens gather for one commit, and how long they wait after a commit has failed. */
 const GATHER = 25;

@@ -1,12 +1,12 @@
 import { FORMAT } from '../../protocol/checkpoint';
 import type { Attempt, TaskRecord } from '../../store/records';
-import { endReply, type Said } from '../events/replies';
+import { endReply } from '../events/replies';
 import { charge, refund } from '../gate/budgets';
 import { followFleets, noteAttemptEnded } from '../gate/fleets';
 import { readEntry, saveEntry } from '../ledger/entries';
 import { loseClaim } from '../ledger/lost';
 import { release } from '../ledger/rules';
-import type { Ticket } from './tickets';
+import type { Said, Ticket } from './tickets';
 import type { TaskTransaction } from './transaction';
 
 // The task's list of calls that were admitted and have not been recorded. The store names it `flights`.

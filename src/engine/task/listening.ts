@@ -24,7 +24,11 @@ export function queueMessage(tx: TaskTransaction, { id, body, by }: Command<'mes
   tx.audit({ type: 'message', fingerprint: digest(message.body) }, actor);
   tx.publish({ type: 'message', id, body: brief(message.body, 'message'), by });
   if (tx.head.wait?.message) delete tx.head.wait;
-  if (tx.task.listening) tx.task.listening.latest++;
+  if (tx.task.listening) {
+    tx.task.listening.latest++;
+    // A person who asks the same thing again is no runaway loop.
+    tx.task.repeats = {};
+  }
   return accepted('The message is queued for the agent.');
 }
 

@@ -6,7 +6,6 @@ import type { Spend } from '../../protocol/budget';
 import type { PendingStep } from '../../protocol/checkpoint';
 import type { Json } from '../../protocol/json';
 import type { EffectRecord } from '../../store/records';
-import type { Said } from '../events/replies';
 import type { Journal } from '../../agent/function/journal';
 
 // A call of users' code has three parts. A transaction admits it and gives a ticket. Running the ticket, outside any
@@ -57,6 +56,11 @@ export type Ending =
   | { how: 'not-found' | 'unclear' }
   /** It was never called: the activity was abandoned first, or the claim had `expired`. */
   | { how: 'unstarted'; expired: boolean };
+
+export interface Said {
+  reply: string;
+  parts: { type: 'text' | 'reasoning'; text: string; offset: number }[];
+}
 
 export type Report = Ending & {
   cost: Partial<Spend>;
