@@ -120,7 +120,7 @@ export const MUTATIONS: Mutation[] = [
   {
     name: 'barrier-family',
     breaks: 'a request stops no other task of the family',
-    edit: ['causes.length > 0 || isBehind', 'causes.length > 0'],
+    edit: ['const isBehind = !unwinding &&', 'const isBehind = false &&'],
   },
   {
     name: 'barrier-weigh',

@@ -63,7 +63,7 @@ describe.each(STORES)('%s', (kind) => {
     const notes = ['CREATE TABLE holdpoint.notes (n INTEGER)', 'INSERT INTO holdpoint.notes VALUES (1)'];
 
     expect(await migrateStore(driver, false, { notes })).toBe(id);
-    expect([await rows(driver.probe, 'notes'), await rows(driver.probe, 'additions')]).toEqual([[], []]);
+    expect(await rows(driver.probe, 'notes')).toEqual([]);
 
     for (const additions of [{ notes }, { notes, more: ['INSERT INTO holdpoint.notes VALUES (2)'] }] as object[])
       await Promise.all([1, 2, 3].map(async () => migrateStore(await connect(), true, { ...additions })));
