@@ -85,7 +85,7 @@ export interface PlanContext<Input = unknown, T extends Tools = Tools, State = J
   /** Counts a cost, such as a model call's, even if the plan then throws. */
   spend: (cost: Cost) => void;
   signal: AbortSignal;
-  stream: Stream;
+  stream?: Stream;
 }
 
 export type Step<T extends Tools = Tools> = {

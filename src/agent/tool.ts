@@ -5,7 +5,7 @@ import type { Json } from '../protocol/json';
 import { durationSchema, nameSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 import { aFunction, aSchema, retrySchema, timeoutSchema, type Retry, type RetryRule } from './options';
-import type { Stream } from './stream';
+import type { Stream, Streaming } from './stream';
 import type { Stored } from './stored';
 
 export interface ToolContext {
@@ -20,7 +20,7 @@ export interface ToolContext {
   saveProgress: (progress: Json) => Promise<void>;
   /** Reports a cost that is known only now. It takes the place of the declared `cost`, unit by unit. */
   spend: (cost: Cost) => void;
-  stream: Stream;
+  stream?: Stream;
 }
 
 export interface EffectContext extends ToolContext {
@@ -44,7 +44,7 @@ interface CallOptions<Schema extends z.ZodType> {
 export interface ToolOptions<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
   /** A quick read, which may run straight after its planning call with no round trip to Temporal. */
   cheap?: boolean;
-  run: (input: z.output<Schema>, context: ToolContext) => Result | Promise<Result>;
+  run: (input: z.output<Schema>, context: Streaming<ToolContext>) => Result | Promise<Result>;
 }
 
 export interface ApprovalPolicy<Input> {
@@ -108,7 +108,7 @@ export interface EffectOptions<Schema extends z.ZodType, Result> extends CallOpt
   };
   /** How long after its timeout a request could still land. One minute, unless set. */
   settle?: Duration;
-  run: (input: z.output<Schema>, context: EffectContext) => Result | Promise<Result>;
+  run: (input: z.output<Schema>, context: Streaming<EffectContext>) => Result | Promise<Result>;
   /** Runs if the effect was applied, and its task is then cancelled or fails. */
   undo?:
     | UndoOptions<z.output<Schema>, Stored<NoInfer<Result>>>['run']

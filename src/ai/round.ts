@@ -106,8 +106,7 @@ export class Round {
   /** Asks the model to go on with the conversation, and shows its reply to readers of the task's events. */
   private async reply(): Promise<Reply> {
     const { loop, context } = this;
-    // A test may call a plan with a context of its own making.
-    const { stream = SILENT } = context as Partial<PlanContext>;
+    const { stream = SILENT } = context;
     const system = typeof loop.instructions === 'function' ? loop.instructions(context.input) : loop.instructions;
     const question = { system, messages: [...this.messages], tools: await this.declarations() };
     const reply = await this.ask(question, loop.stream ? stream : undefined);

@@ -55,6 +55,7 @@ export class Conversation {
   private readonly replies = new Map<string, Turn>();
   private closed?: Request;
   private isPaused = false;
+  private askings = 0;
 
   constructor(private readonly viewer: Viewer) {}
 
@@ -75,8 +76,7 @@ export class Conversation {
       case 'verdict':
         return this.onVerdict(event);
       case 'reply-started':
-        if (isOwn || show.children) this.replies.set(event.reply, this.current()).get(event.reply)?.begin(event.reply);
-        return;
+        return isOwn || show.children ? this.onReply(event.reply) : undefined;
       case 'text':
       case 'reasoning':
         if (event.type === 'text' || show.reasoning)
@@ -110,6 +110,14 @@ export class Conversation {
   private endTurn(): void {
     const last = this.turns.at(-1);
     if (last) last.isPast = true;
+  }
+
+  private onReply(reply: string): void {
+    const turn = this.current();
+    this.replies.set(reply, turn);
+    turn.begin(reply);
+    // The user's requests are no longer in the last step.
+    for (const request of this.requests.values()) if (request.isTheirs) delete request.shownIn;
   }
 
   private onOwn(event: LiveEvent): void {
@@ -217,7 +225,7 @@ export class Conversation {
       if (!request.call) continue;
       request.shownIn = this.show(request.call, true);
       // `useChat` answers in the first message that has the id, so each showing needs its own.
-      const approvalId = `${request.id}.${this.turns.length}`;
+      const approvalId = `${request.id}.${++this.askings}`;
       request.shownIn.add({ type: 'tool-approval-request', approvalId, toolCallId: request.call.id });
     }
   }

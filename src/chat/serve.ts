@@ -31,7 +31,7 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
   const { client, agent, tags, budget, show = {}, sdk, onError = console.error } = options;
   const agentName = typeof agent === 'string' ? agent : agent.name;
   /** Replies that were left out of a history, which the next resume must give even if they have ended since. */
-  const owed = new LRUCache<string, string>({ max: 10_000, ttl: 60_000 });
+  const owed = new LRUCache<string, string[]>({ max: 10_000, ttl: 60_000 });
   const resets = async () =>
     sdk ? sdk >= 7 : (await asSchema(uiMessageChunkSchema).validate?.({ type: 'reset-step' }))?.success === true;
 
@@ -67,11 +67,11 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
 
     switch (wish.to) {
       case 'load':
-        owed.set(task.id, open?.id);
+        if (open) owed.set(task.id, [...(owed.get(task.id) ?? []).slice(-9), open.id]);
         return whole(200, 'application/json', JSON.stringify(await historyOf(turns, open)));
       case 'resume': {
-        const turn = open ?? turns.slice(-1).find(({ id }) => id === owed.get(task.id));
-        owed.delete(task.id);
+        const due = owed.get(task.id)?.pop();
+        const turn = open ?? turns.slice(-1).find(({ id }) => id === due);
         return turn ? stream(() => turn) : NOTHING;
       }
       case 'say': {
@@ -101,6 +101,9 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
             'unknown-request',
             'This reply asked you no such thing, so nothing was changed. Reload the chat.',
           );
+        // With nothing to move its answer on, `useChat` would send it again for ever.
+        if (turn?.isPast && turn.chunks.slice(asked).every(({ type }) => !type.startsWith('tool-output')))
+          throw new Denial(409, 'request-changed', 'The chat has moved on since this page showed that. Reload it.');
         await answer(client, conversation, by, answers);
         await catchUp();
         return stream(() => turn, asked + 1);

@@ -27,7 +27,7 @@ export type Event =
   | { type: 'held' | 'lifted' | 'shown'; hold: Hold }
   /** The stored checkpoint passed every check. `state` is what it was found to hold. */
   | { type: 'validated'; state: string }
-  | { type: 'sealing' | 'resumed' | 'repaired' | 'limits-changed' | 'ending' }
+  | { type: 'sealing' | 'resumed' | 'repaired' | 'limits-changed' | 'ending' | 'heard' }
   /** A step was let run, with this parsed input. */
   | { type: 'admitted'; input: unknown }
   /** What these other owners wait for has changed. */

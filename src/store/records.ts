@@ -120,8 +120,8 @@ export interface TaskRecord extends Span, Tab {
   kept?: true;
   /** For a function: a count of what has happened, the last that no step may start before it hears, and the last that it heard. */
   news?: { latest: number; urgent: number; heard: number };
-  /** For a plan with `listen`: a count of what it must hear before any step starts, and the last that it heard. */
-  listening?: { latest: number; heard: number };
+  /** For a plan with `listen`: a count of what it must hear before any step starts, and the last that it heard. While it is `undecided`, only its latest batch runs. */
+  listening?: { latest: number; heard: number; undecided?: true };
   /** On the outermost task with the barrier: which of it and its descendants have an open approval or doubt. */
   asking?: string[];
   caller?: Caller;

@@ -74,7 +74,6 @@ test('a reply streams, a reloaded page takes it up, and the history is then the 
   expect(second.lines()).toEqual(['Hi']);
   const resumed = second.resumeStream();
   await second.shows('Hello ');
-  await on.open();
   gate.open();
   await resumed;
   // The reply ended between its history and its resume.
@@ -210,6 +209,25 @@ test('a request that is open when the user writes comes again in the next reply'
     '[tool-refund The call was withdrawn.] [data-review closed] That is over.',
   ]);
   expect(on.made).toEqual(['move']);
+});
+
+test('an answer from a page that is out of date is refused, and a request stays answerable after more text', async () => {
+  const on = await site();
+  const old = await on.open();
+  await old.sendMessage({ text: 'move' });
+  await (await on.open()).sendMessage({ text: 'One moment' });
+  await old.addToolApprovalResponse({ id: old.requests()[0]!, approved: true });
+  await expect(old.shows('never')).rejects.toThrow(/has moved on/);
+
+  await (await on.task()).message('From an operator.', { by });
+  await (await on.task()).settled();
+  const page = await on.open();
+  await page.addToolApprovalResponse({ id: page.requests()[0]!, approved: true });
+  await page.shows('That is over.', 'ready');
+  expect([page.lines().at(-1), on.made]).toEqual([
+    'Hello there. Hello there. [tool-move output-available] That is over.',
+    ['move'],
+  ]);
 });
 
 test("a child's input is not shown, nor approved inline, unless that is switched on", async () => {

@@ -38,7 +38,7 @@ async function clerk({
     },
   });
   const on = await scenario({ agents: [agent] });
-  return { ...on, refunds, task: await on.start(agent, null, { by: 'customer' }) };
+  return { ...on, agent, refunds, task: await on.start(agent, null, { by: 'customer' }) };
 }
 
 describe.each([false, true])('with the request in a child: %s', (viaChild) => {
@@ -107,6 +107,64 @@ test('a plan that is killed as it reads, or fails, lets no approved call past th
   broken = false;
   await task.resume();
   expect([await task.result(), refunds]).toEqual(['failed', []]);
+});
+
+test.each([
+  [
+    'looks something up first',
+    ({ completed, messages }) =>
+      completed.look
+        ? { ...WAIT, withdraw: ['refund'] }
+        : { steps: [{ name: 'look', tool: 'look', input: null }], read: messages.length },
+    false,
+  ],
+  [
+    'looks something up first, with the request in a child',
+    ({ completed, messages }) =>
+      completed.look
+        ? { ...WAIT, withdraw: ['refund'] }
+        : { steps: [{ name: 'look', tool: 'look', input: null }], read: messages.length },
+    true,
+  ],
+  [
+    'reads one message at a time',
+    ({ messages: [first] }) => ({
+      ...WAIT,
+      read: first ? 1 : 0,
+      withdraw: first?.body === 'never mind' ? ['refund'] : [],
+    }),
+    false,
+  ],
+])('an approved call waits for a plan that %s', async (_, decide, viaChild) => {
+  const { task, heldFor, refunds } = await clerk({ decide, viaChild });
+  const { request } = await heldFor(task, 'approval');
+  await task.pause();
+  await task.message('Wait.');
+  await task.message('never mind');
+  await task.approve(request, { by });
+  await task.resume();
+  expect([await task.result(), refunds]).toEqual(['failed', []]);
+});
+
+test('a deploy that adds listen reaches a task that is waiting, and one that removes it frees a child', async () => {
+  const deaf = await clerk({ listen: false });
+  await deaf.heldFor(deaf.task, 'approval');
+  await deaf.deploy([{ ...deaf.agent, listen: true }]);
+  await deaf.task.message('never mind');
+  expect([await deaf.task.result(), deaf.refunds]).toEqual(['failed', []]);
+
+  const gate = latch();
+  const { task, heldFor, agent, addWorker, kill, workers, advance } = await clerk({
+    viaChild: true,
+    reading: gate.pass,
+  });
+  const { request } = await heldFor(task, 'approval');
+  await task.message('Any news?');
+  await task.approve(request, { by });
+  await kill(workers()[0], { replace: false });
+  await addWorker([{ ...agent, listen: false }]);
+  await advance('1h');
+  expect((await task.checkpoint()).result).toBe('done');
 });
 
 test('a plan may run other steps while a request is open, and hears when they end', async () => {

@@ -14,7 +14,7 @@ import { askerOf } from './children';
 import { checkEdit } from '../approvals/edits';
 import { complete, end } from './outcomes';
 import { answerClosed, closeRequest, findRequest } from './requests';
-import { mustListen } from './readiness';
+import { awaitsPlan } from './readiness';
 import { resolve, supplyResult } from '../ledger/resolve';
 import { checkReviewer } from '../approvals/reviewers';
 import { failTask } from '../undo/unwind';
@@ -43,8 +43,10 @@ function warnOfChange({ agent, id }: TaskTransaction, step: PendingStep): string
   }
 }
 
-function warnOfNews({ task, surroundings }: TaskTransaction): string {
-  return [task, ...surroundings.ancestors].some(mustListen)
+function warnOfNews({ task, surroundings, head }: TaskTransaction, step: PendingStep): string {
+  const isIt = (other: PendingStep) =>
+    other === step || (other.child !== undefined && head.task.startsWith(other.child));
+  return [task, ...surroundings.ancestors].some((member) => awaitsPlan(member, isIt))
     ? ' The agent has news to hear first, and may withdraw the call. If it does, a notice says so.'
     : '';
 }
@@ -61,7 +63,7 @@ async function review(
   const same = [step.input, shownInput(step)].map(digest).includes(digest(command.input));
   if (command.input === undefined || same) {
     const outcome = approve(tx, request, command, actor);
-    return { ...outcome, message: outcome.message + warnOfChange(tx, step) + warnOfNews(tx) };
+    return { ...outcome, message: outcome.message + warnOfChange(tx, step) + warnOfNews(tx, step) };
   }
 
   // An edit is checked by the code that will run it, and adopting that code may withdraw the request.
@@ -72,7 +74,7 @@ async function review(
     return refused(tx, command.name, new Refusal('request-changed', problem), actor);
   }
   const outcome = approve(tx, request, command, actor, await checkEdit(tx, agent, step, command.input));
-  return { ...outcome, message: outcome.message + warnOfNews(tx) };
+  return { ...outcome, message: outcome.message + warnOfNews(tx, step) };
 }
 
 /** Hands a failed step to the plan, or if it is the plan that failed, ends the task. */

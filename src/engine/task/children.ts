@@ -13,7 +13,7 @@ import { complete, end, giveUp, holdFailure } from './outcomes';
 import { TaskTransaction } from './transaction';
 import { hasActed, tracesIn } from '../undo/family';
 import { unwind } from '../undo/unwind';
-import { mustListen, openRequests } from './readiness';
+import { awaitsPlan, openRequests } from './readiness';
 import { endWaits } from './waits';
 import { closeRequestsOf, tellReviewers, whyUnwanted } from './withdraw';
 
@@ -78,7 +78,8 @@ export function followParents(tx: TaskTransaction): void {
         ? 'is held'
         : isBehind
           ? 'has an open request, which must be decided first'
-          : mustListen(ancestor) && 'has news to hear first';
+          : awaitsPlan(ancestor, ({ child }) => child !== undefined && tx.head.task.startsWith(child)) &&
+            'has news to hear first';
     const isHeld = why !== false;
     const reason = `Task ${head.task} ${why}.`;
     const abortAt = causes.map((cause) => (cause.kind === 'operator' ? cause.abortAt : undefined)).find(Boolean);

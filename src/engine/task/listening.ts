@@ -12,7 +12,7 @@ import { iso } from '../../protocol/time';
 import { recorderOf } from '../../agent/function/program';
 import { brief } from '../events/publish';
 import { endAttempt } from './attempts';
-import { descendantsOf } from './children';
+import type { Ticket } from './tickets';
 import type { TaskTransaction } from './transaction';
 import { accepted, duplicate, type Outcome } from './verdicts';
 
@@ -24,6 +24,8 @@ export function queueMessage(tx: TaskTransaction, { id, body, by }: Command<'mes
   tx.audit({ type: 'message', fingerprint: digest(message.body) }, actor);
   tx.publish({ type: 'message', id, body: brief(message.body, 'message'), by });
   if (tx.head.wait?.message) delete tx.head.wait;
+  // The task may have been waiting since before the agent was given `listen`.
+  if (tx.agent?.listen && !tx.runsOnOlderWorker) followListen(tx, tx.agent);
   if (tx.task.listening) {
     tx.task.listening.latest++;
     // A person who asks the same thing again is no runaway loop.
@@ -33,30 +35,37 @@ export function queueMessage(tx: TaskTransaction, { id, body, by }: Command<'mes
 }
 
 /** Follows the agent's `listen`. The note raises the task's format, since an older worker would run steps past a message. */
-export function followListen({ task, head }: TaskTransaction, { listen }: Agent): void {
-  if (!listen) return void delete task.listening;
-  task.listening ??= { latest: 0, heard: 0 };
-  head.engine = { ...head.engine, listens: true };
-}
-
-/** Lets steps start again, here and in the children that were held meanwhile. */
-async function markHeard(tx: TaskTransaction, heard: number): Promise<void> {
-  if (!tx.task.listening) return;
-  tx.task.listening.heard = heard;
-  tx.emit({ type: 'barrier-changed', waiters: (await descendantsOf(tx)).map(({ head }) => head.task) });
+export function followListen(tx: TaskTransaction, { listen }: Agent): void {
+  const { task, head } = tx;
+  if (listen) {
+    task.listening ??= { latest: 0, heard: 0 };
+    head.engine = { ...head.engine, listens: true };
+  } else if (task.listening) {
+    delete task.listening;
+    tx.emit({ type: 'heard' });
+  }
 }
 
 const giveUpOn = (step: PendingStep) =>
   (step.undoes ?? step.tool === BUILT_IN.undo) ? undefined : note(step, { unwanted: true });
 
-/** Applies what a listening plan has decided about the steps that were pending. `news` is what it had been told of. */
-export async function hear(tx: TaskTransaction, decided: Decided, news: number): Promise<void> {
-  for (const step of tx.head.pending) {
+/** Applies what a listening plan has decided about the steps that were pending. */
+export function hear(tx: TaskTransaction, { facts, news }: Ticket<'plan'>, decided: Decided): void {
+  const { listening } = tx.task;
+  const { pending } = tx.head;
+  if (!listening) return;
+  for (const step of pending) {
     note(step, { earlier: true });
     if (decided.withdraw?.includes(step.name)) giveUpOn(step);
   }
-  const isStillReading = decided.next === 'wait' && decided.wait.for === 0 && tx.head.pending.length > 0;
-  if (!isStillReading) await markHeard(tx, news);
+  const { read = 0 } = decided.change;
+  const hasSteps = pending.length > 0 || decided.next === 'steps';
+  const wantsMore =
+    (read > 0 && read < facts.inventory.messages.length) || (decided.next === 'wait' && decided.wait.for === 0);
+  listening.heard = hasSteps && wantsMore ? news - 1 : news;
+  // It may be looking something up in order to decide on the earlier steps.
+  listening.undecided = (pending.length > 0 && decided.next === 'steps') || undefined;
+  tx.emit({ type: 'heard' });
 }
 
 /** Ends the agent's turn: its planning call is dropped, steps that have not begun are withdrawn, and it waits for a message. */
@@ -69,7 +78,8 @@ export async function interrupt(tx: TaskTransaction, actor: Actor): Promise<Outc
   if (head.wait?.message && head.pending.length === 0) return duplicate('The agent was already waiting for a message.');
   for (const attempt of task.flights.filter(({ step }) => step === undefined)) await endAttempt(tx, attempt);
   for (const step of head.pending) giveUpOn(step);
-  await markHeard(tx, task.listening?.latest ?? 0);
+  task.listening &&= { latest: 0, heard: 0 };
+  tx.emit({ type: 'heard' });
   delete head.planning;
   head.wait = { message: true };
   tx.audit({ type: 'interrupted' }, actor);

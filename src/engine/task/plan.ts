@@ -42,14 +42,15 @@ function countRepeats({ task }: TaskTransaction, agent: Agent, steps: PendingSte
 
 async function applyDecision(
   tx: TaskTransaction,
-  { agent, facts, news }: Ticket<'plan'>,
+  ticket: Ticket<'plan'>,
   decided: Decided,
   cost: Partial<Spend>,
 ): Promise<void> {
   const { head, task } = tx;
+  const { agent, facts, news } = ticket;
   const newMessage = tx.log.inventory.messages.length > facts.inventory.messages.length;
   if (recorderOf(agent)) task.news = { latest: 0, urgent: 0, ...task.news, heard: news };
-  if (task.listening) await hear(tx, decided, news);
+  hear(tx, ticket, decided);
   const steps = decided.next === 'steps' ? structuredClone(decided.steps) : [];
   delete head.planning;
   endWaiting(tx);

@@ -41,6 +41,14 @@ export function mustListen({ listening, unwinding, head }: TaskRecord): boolean 
   return listening !== undefined && listening.latest > listening.heard && !unwinding && !head.wait?.message;
 }
 
+/** Whether the step, or the descendant that runs it, must wait for its task's plan to say that it is still wanted. */
+export function awaitsPlan(task: TaskRecord, isIt: (step: PendingStep) => boolean): boolean {
+  const isSetAside = (step: PendingStep) => isIt(step) && notesOf(step).earlier && !step.doubt;
+  return (
+    mustListen(task) || (task.listening?.undecided === true && !task.unwinding && task.head.pending.some(isSetAside))
+  );
+}
+
 /** Behind a barrier, only what could make a function withdraw its request is worth a planning call. */
 function hasNews(task: TaskRecord): boolean {
   const { news } = task;
@@ -62,7 +70,8 @@ function unheldSteps(task: TaskRecord): PendingStep[] {
     ({ name, tool, child }) => !held.has(name) && !(child && heldChild(child)) && tool !== BUILT_IN.undo,
   );
   if (task.unwinding) return steps.filter(isPartOfUndo);
-  return isBarred(task) ? steps.filter(({ doubt }) => doubt) : steps;
+  if (isBarred(task)) return steps.filter(({ doubt }) => doubt);
+  return task.listening?.undecided ? steps.filter((step) => step.doubt ?? !notesOf(step).earlier) : steps;
 }
 
 /** Whether nothing can start until a hold is lifted. */

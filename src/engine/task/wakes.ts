@@ -63,7 +63,7 @@ export async function wakeOthers(tx: TaskTransaction): Promise<void> {
   const stopChanged = events.some(
     (event) => (event.type === 'held' || event.type === 'lifted') && blocksTask(event.hold) && !isInherited(event.hold),
   );
-  if (stopChanged || tx.happened('limits-changed', 'ending'))
+  if (stopChanged || tx.happened('limits-changed', 'ending', 'heard'))
     for (const child of await descendantsOf(tx)) woken.add(child.head.task);
   for (const task of woken) if (task !== head.task) tx.send({ kind: 'wake', task });
 }
