@@ -115,7 +115,9 @@ export class Checkers {
     if (input.cents > asked.input.cents) world.fail('promise 4', task, `${step} ran with an edit that is not allowed.`);
     if (asked.input.cents <= GATED_ABOVE) return;
     const given = this.approvals.get(step)?.filter((approval) => isDeepStrictEqual(approval.input, input));
-    const people = new Set(given?.map(({ by }) => by).filter((by) => workload.policy.approvers?.includes(by)));
+    const people = new Set(
+      given?.map(({ by }) => by).filter((by) => (workload.policy.approvers as string[]).includes(by)),
+    );
     if (people.size < workload.policy.count)
       world.fail('promise 4', task, `${step} ran as ${JSON.stringify(input)}, which ${people.size} people approved.`);
   }

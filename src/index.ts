@@ -33,4 +33,5 @@ export type { Config } from './protocol/config';
 export { HoldpointError, Refusal, type FailureCode, type RefusalCode } from './protocol/errors';
 export type { Json } from './protocol/json';
 export type { Notice, Notifier, NotifierContext } from './protocol/notice';
+export type { Tenant } from './protocol/tenant';
 export type { Duration } from './protocol/time';

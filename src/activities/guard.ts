@@ -8,7 +8,7 @@ import {
 } from '@temporalio/common';
 import { argsOf, inputOf, type Guard } from '../agent/activity';
 import { NotApplied } from '../agent/errors';
-import { askRule } from '../engine/approvals/edits';
+import { askRule } from '../engine/approvals/rules';
 import type { Ended } from '../engine/call';
 import { attemptCall, enter, taskOf, withdraw, type Answer, type GuardedCall } from '../engine/guard/calls';
 import { Rollback, type Execution, type Runtime } from '../engine/runtime';

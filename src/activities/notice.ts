@@ -1,7 +1,14 @@
 import { Context } from '@temporalio/activity';
 import { AttemptError } from '../agent/errors';
 import { messageOf } from '../protocol/errors';
-import { NOTIFIER_TIMEOUT, type Delivery, type Notice, type NoticeActivities, type Notifier } from '../protocol/notice';
+import {
+  NOTIFIER_TIMEOUT,
+  showsProgress,
+  type Delivery,
+  type Notice,
+  type NoticeActivities,
+  type Notifier,
+} from '../protocol/notice';
 import { callWithTimeout } from '../engine/call';
 import { systemClock } from './clock';
 import type { Runtime } from '../engine/runtime';
@@ -38,6 +45,7 @@ export function noticeActivities(runtime: Runtime): NoticeActivities {
     async holdpointNotify(name, notice) {
       const notifier = notifiers.get(name);
       if (!notifier) return { outcome: 'failed', error: `This worker has no notifier ${name}.` };
+      if (showsProgress(notice) && !showsProgress(notifier.notify)) return { outcome: 'delivered' };
       if (notifier.calls >= AT_ONCE) return { outcome: 'busy' };
       const { cancellationSignal, metricMeter } = Context.current();
       notifier.calls++;

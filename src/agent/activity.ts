@@ -16,7 +16,12 @@ export interface ActivityGuard<Args extends unknown[] = never[], Result = unknow
   approval?:
     | boolean
     | ((...args: Args) => boolean)
-    | (Omit<ApprovalPolicy<never>, 'when' | 'notStarter'> & { when?(...args: Args): boolean });
+    | (Omit<ApprovalPolicy<never>, 'when' | 'approvers' | 'notStarter' | 'inline'> & {
+        when?(...args: Args): boolean;
+        approvers?: string[] | ((...args: Args) => string[]);
+      });
+  /** The call in a line. People are shown it beside the arguments. */
+  describe?(...args: Args): string;
   /** Whether a reviewer may approve with other arguments, of the same fields and types. A rule may refuse with a reason. */
   edit?: boolean | ((edited: Args, asked: Args) => boolean | string);
   /** Reserved against shared budgets before the call. */
@@ -55,6 +60,7 @@ const guardSchema = z.strictObject({
     .union([z.boolean(), aFunction, z.looseObject({ when: aFunction.optional(), notStarter: z.never().optional() })])
     .optional(),
   edit: z.union([z.boolean(), aFunction]).optional(),
+  describe: aFunction.optional(),
   cost: aFunction.optional(),
   recover: z.looseObject({ lookup: aFunction.optional() }).optional(),
   notApplied: aFunction.optional(),
@@ -97,7 +103,7 @@ function misfit(edited: unknown, asked: unknown, path: PropertyKey[] = []): stri
 export function defineGuard(name: string, given: unknown, carrier: Carrier): Guard {
   const where = `activities.${name}`;
   parseDefinition(nameSchema, name, where);
-  const { key, approval, edit, cost, recover, notApplied, taskQueue, ...rest } = parseDefinition(
+  const { key, approval, describe, edit, cost, recover, notApplied, taskQueue, ...rest } = parseDefinition(
     guardSchema,
     given,
     where,
@@ -116,9 +122,15 @@ export function defineGuard(name: string, given: unknown, carrier: Carrier): Gua
     timeout: 1,
     key: spread(key),
     cost: spread(cost),
+    describe: spread(describe),
     approval:
       typeof approval === 'object'
-        ? { ...approval, when: spread(approval.when) }
+        ? {
+            ...approval,
+            when: spread(approval.when),
+            approvers:
+              typeof approval.approvers === 'function' ? spread(approval.approvers as typeof key) : approval.approvers,
+          }
         : typeof approval === 'function'
           ? spread(approval)
           : approval,

@@ -48,7 +48,7 @@ export function waitingSteps({ pending, holds }: Pick<Head, 'pending' | 'holds'>
   }));
 }
 
-export interface Facts extends Pick<PlanContext, 'task' | 'budget' | 'spent' | 'pending'> {
+export interface Facts extends Pick<PlanContext, 'task' | 'budget' | 'spent' | 'pending' | 'scope' | 'context'> {
   inventory: Inventory;
   steps: ReadonlyMap<string, CompletedStep>;
   journal: Journal;

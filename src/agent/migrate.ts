@@ -45,7 +45,7 @@ function runMigrations(agent: Agent, head: Head, inventory: Inventory): Saved {
 
 function fitStep(agent: Agent, namespace: string, head: Head, before: PendingStep, after: Partial<PendingStep>) {
   const step = { ...before, ...after };
-  const { keys, tool } = prepare(agent, { namespace, task: head.task }, step);
+  const { keys, tool } = prepare(agent, { namespace, task: head.task, scope: head.scope }, step);
   const changed = keys.key !== before.key || digest(step.input) !== digest(before.input);
   if (changed && (before.claimed ?? before.doubt)) {
     throw fail(`step ${step.name} has already claimed its key, so its key and input must stay as they are`);

@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import type { Cost, LimitChanges, Limits, Spend } from '../protocol/budget';
 import type { CompletedStep, Inventory, Message, PendingStep } from '../protocol/checkpoint';
 import type { Json } from '../protocol/json';
+import type { Tenant } from '../protocol/tenant';
 import type { Duration } from '../protocol/time';
 import type { RetryRule } from './options';
 import type { Callable, Effect, Tool } from './tool';
@@ -61,7 +62,7 @@ export interface WaitingStep {
   begun: boolean;
 }
 
-export interface PlanContext<Input = unknown, T extends Tools = Tools, State = Json> {
+export interface PlanContext<Input = unknown, T extends Tools = Tools, State = Json> extends Tenant {
   task: string;
   input: Input;
   tools: T;

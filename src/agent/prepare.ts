@@ -8,6 +8,7 @@ import type { Agent, Tools } from './plan';
 export interface TaskId {
   namespace: string;
   task: string;
+  scope?: string;
 }
 
 export interface Prepared {
@@ -15,6 +16,8 @@ export interface Prepared {
   /** The input as the tool's schema gives it. */
   input: unknown;
   keys: Pick<PendingStep, 'key' | 'businessKey'>;
+  /** The key that a scoped business key would be with no scope. */
+  twin?: string;
 }
 
 /** An effect's key, unless it has a business key. */
@@ -59,5 +62,7 @@ export function prepare(
   // A missing field would otherwise give every order the same key, and all but the first would be skipped.
   if (typeof key !== 'string' || !key)
     throw invalid(`has no key: the key function of ${step.tool} must return some text`);
-  return { tool, input, keys: { key: digest(['business', id.namespace, step.tool, key]), businessKey: true } };
+  const parts = ['business', id.namespace, step.tool, key];
+  if (id.scope === undefined) return { tool, input, keys: { key: digest(parts), businessKey: true } };
+  return { tool, input, keys: { key: digest([...parts, id.scope]), businessKey: true }, twin: digest(parts) };
 }

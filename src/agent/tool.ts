@@ -3,12 +3,13 @@ import type { Cost } from '../protocol/budget';
 import type { Policy } from '../protocol/checkpoint';
 import type { Json } from '../protocol/json';
 import { durationSchema, nameSchema, parseDefinition } from '../protocol/parse';
+import { withTenant, type Tenant } from '../protocol/tenant';
 import type { Duration } from '../protocol/time';
 import { aFunction, aSchema, retrySchema, timeoutSchema, type Retry, type RetryRule } from './options';
 import type { Stream, Streaming } from './stream';
 import type { Stored } from './stored';
 
-export interface ToolContext {
+export interface ToolContext extends Tenant {
   task: string;
   step: string;
   /** Counts from 1. */
@@ -49,9 +50,9 @@ export interface ToolOptions<Schema extends z.ZodType, Result> extends CallOptio
 
 export interface ApprovalPolicy<Input> {
   /** Only `false` skips approval. */
-  when?: (input: Input) => boolean;
-  /** Who may decide. Anyone, unless set. */
-  approvers?: string[];
+  when?: (input: Input, tenant: Tenant) => boolean;
+  /** Who may decide. Anyone, unless set. If a function throws or names too few, the task holds. */
+  approvers?: string[] | ((input: Input, tenant: Tenant) => string[]);
   /** How many distinct people must approve. One rejection is final. */
   count?: number;
   /** The person who started the task may not approve. */
@@ -75,14 +76,14 @@ export type Lookup<Result> = { applied: true; result: Result } | { applied: fals
 export interface UndoOptions<Input, Result> {
   /** `result` is the effect's, as it was stored. */
   run(input: Input, result: Result, context: EffectContext): unknown;
-  approval?: boolean | ((input: Input) => boolean) | ApprovalPolicy<Input>;
+  approval?: boolean | ((input: Input, tenant: Tenant) => boolean) | ApprovalPolicy<Input>;
   /** Not inherited from the effect, since another endpoint may have other guarantees. */
   recover?: {
     retryWithin?: Duration;
     lookup?(
       input: Input,
       result: Result,
-      context: Pick<EffectContext, 'idempotencyKey' | 'signal' | 'task' | 'step'>,
+      context: Pick<EffectContext, 'idempotencyKey' | 'signal' | 'task' | 'step' | 'scope' | 'context'>,
     ): Lookup<unknown> | Promise<Lookup<unknown>>;
   };
   /** These three are the effect's, unless set. */
@@ -92,10 +93,12 @@ export interface UndoOptions<Input, Result> {
 }
 
 export interface EffectOptions<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
-  approval?: boolean | ((input: z.output<Schema>) => boolean) | ApprovalPolicy<z.output<Schema>>;
+  approval?: boolean | ((input: z.output<Schema>, tenant: Tenant) => boolean) | ApprovalPolicy<z.output<Schema>>;
+  /** The call in a line, such as "Refund $80.00 to order 1001". People are shown it beside the input. */
+  describe?: (input: z.output<Schema>, tenant: Tenant) => string;
   /** Whether a reviewer may approve with another input. None may, unless set. A rule allows an edit by returning `true`, and may refuse it with a reason. */
-  edit?: boolean | ((edited: z.output<Schema>, asked: z.output<Schema>) => boolean | string);
-  /** A business key, such as an order number. The effect then happens once for it, across tasks. */
+  edit?: boolean | ((edited: z.output<Schema>, asked: z.output<Schema>, tenant: Tenant) => boolean | string);
+  /** A business key, such as an order number. The effect then happens once for it, across the tasks of a scope. */
   key?: (input: z.output<Schema>) => string;
   /** What to do when an attempt's outcome is unknown. Without it, a person is asked. */
   recover?: {
@@ -103,7 +106,7 @@ export interface EffectOptions<Schema extends z.ZodType, Result> extends CallOpt
     retryWithin?: Duration;
     lookup?: (
       input: z.output<Schema>,
-      context: Pick<EffectContext, 'idempotencyKey' | 'signal' | 'task' | 'step'>,
+      context: Pick<EffectContext, 'idempotencyKey' | 'signal' | 'task' | 'step' | 'scope' | 'context'>,
     ) => Lookup<NoInfer<Result>> | Promise<Lookup<NoInfer<Result>>>;
   };
   /** How long after its timeout a request could still land. One minute, unless set. */
@@ -138,7 +141,8 @@ export interface Tool<Input = unknown, Result = unknown> extends Runnable<Input,
 
 export interface Effect<Input = unknown, Result = unknown> extends Runnable<Input, Result> {
   readonly kind: 'effect';
-  readonly approval?: Policy & { when?: (input: unknown) => unknown };
+  readonly approval?: Policy & { when?: (input: unknown) => unknown; approversOf?: (input: unknown) => unknown };
+  readonly describe?: (input: unknown) => unknown;
   readonly edit?: boolean | ((edited: unknown, asked: unknown) => unknown);
   readonly key?: (input: unknown) => unknown;
   readonly recover?: { retryWithin?: number; lookup?: (input: unknown, context: unknown) => unknown };
@@ -152,7 +156,7 @@ const people = z.array(nameSchema).min(1);
 const policySchema = z
   .strictObject({
     when: aFunction.optional(),
-    approvers: people.optional(),
+    approvers: z.union([people, aFunction], 'expected a list of names, or a function that gives one').optional(),
     count: z.int().positive().default(1),
     notStarter: z.boolean().optional(),
     inline: z.boolean().optional(),
@@ -167,10 +171,14 @@ const policySchema = z
     'inline lets the starter decide, and notStarter forbids it',
   )
   .refine(
-    ({ approvers, count, inline }) => !approvers || new Set(approvers).size + (inline ? 1 : 0) >= count,
+    ({ approvers, count, inline }) => !Array.isArray(approvers) || new Set(approvers).size + (inline ? 1 : 0) >= count,
     'count is more than the approvers',
   )
-  .refine(({ escalate, deadline }) => !escalate || deadline, 'escalate needs a deadline');
+  .refine(({ escalate, deadline }) => !escalate || deadline, 'escalate needs a deadline')
+  .transform(({ approvers, ...policy }) => ({
+    ...policy,
+    ...(typeof approvers === 'function' ? { approversOf: approvers } : approvers && { approvers }),
+  }));
 
 const callSchema = z.strictObject({
   description: z.string().optional(),
@@ -191,6 +199,7 @@ const effectSchema = callSchema
         return typeof rule === 'function' ? { when: rule } : rule;
       }, policySchema.optional())
       .optional(),
+    describe: aFunction.optional(),
     edit: z.union([z.boolean(), aFunction]).optional(),
     key: aFunction.optional(),
     undo: z.unknown().optional(),
@@ -221,12 +230,17 @@ function undoOf({ input, timeout, settle, retry }: Effect, given: unknown): Effe
   const whole = { input: z.strictObject({ input, result: z.unknown() }), timeout, settle, retry, ...own };
   const { run, approval, recover, ...rest } = parseDefinition(effectSchema, whole, 'effect.undo');
   const spread = (code: typeof run) => (call: Undone, context: unknown) => code(call.input, call.result, context);
-  const when = approval?.when;
+  const ofInput = (rule?: typeof run) =>
+    rule && ((call: Undone, tenant: Tenant) => withTenant(rule, [call.input], tenant));
   return {
     ...rest,
     kind: 'effect',
     run: spread(run),
-    approval: when ? { ...approval, when: (call: Undone) => when(call.input) } : approval,
+    approval: approval && {
+      ...approval,
+      when: ofInput(approval.when),
+      approversOf: ofInput('approversOf' in approval ? approval.approversOf : undefined),
+    },
     recover: recover?.lookup ? { ...recover, lookup: spread(recover.lookup) } : recover,
   } as Effect;
 }

@@ -4,7 +4,7 @@ import type { CompletedStep } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import type { Json } from '../protocol/json';
 import { outcomeOf, type Outcome } from '../wrap/tools';
-import { offeringOf, type Offering } from '../wrap/offers';
+import { offeringOf, type Offering } from '../agent/offering';
 import { storable } from './media';
 import type { Output } from './offers';
 

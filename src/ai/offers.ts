@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Callable } from '../agent/tool';
 import { isObject } from '../protocol/json';
 import { forModels, takesObject } from '../wrap/json-schema';
-import { offeringOf, type Offering } from '../wrap/offers';
+import { offeringOf, type Offering } from '../agent/offering';
 
 export type Output = ToolResultPart['output'];
 

@@ -34,6 +34,8 @@ interface Request {
 export interface Viewer {
   task: string;
   user: string;
+  /** They have `scopes`, and so get no reason of a hold that covers other tasks too. */
+  isScoped: boolean;
   show: Shown;
   canReset: boolean;
 }
@@ -171,7 +173,12 @@ export class Conversation {
     if (hold.kind !== 'approval') {
       // A hold on a chat that is idle must not look like a reply.
       const turn = show.holds && task === this.viewer.task && this.turns.at(-1);
-      const data = { kind: hold.kind, reason: hold.reason, lifted: event.type === 'lifted' };
+      const isShared = hold.kind === 'fleet' || (hold.kind === 'budget' && hold.scope === 'fleet');
+      const data = {
+        kind: hold.kind,
+        reason: isShared && this.viewer.isScoped ? undefined : hold.reason,
+        lifted: event.type === 'lifted',
+      };
       if (turn) turn.data('hold', shortId('hold', holdId(hold)), data);
     } else if (event.type === 'held') {
       const { input, policy } = event;

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { scopesSchema } from '../access/reach';
+import type { Tenant } from '../protocol/tenant';
 import { isAgent, type Agent } from '../agent/agent';
 import { aFunction } from '../agent/options';
 import type { HoldpointClient } from '../client';
@@ -9,6 +11,8 @@ import { nameSchema } from '../protocol/parse';
 export interface ChatUser {
   /** It must be this person's alone and never change: chats are filed under it, and `approvers` are compared with it. */
   name: string;
+  /** With a list, they can have no chat outside it. */
+  scopes?: string[];
 }
 
 /** What the browser gets beyond the agent's text and its own calls. Nothing, unless set. */
@@ -31,6 +35,8 @@ export interface ChatOptions<Request> {
   authenticate: (request: Request) => ChatUser | null | undefined | Promise<ChatUser | null | undefined>;
   /** The input of a new chat's task. `null`, unless set. */
   input?: (user: ChatUser, request: Request) => unknown;
+  /** Whom the chat is for. Unless set, its scope is the user's only one, if they have `scopes`. */
+  tenant?: (user: ChatUser, request: Request) => Tenant | Promise<Tenant>;
   tags?: string[];
   budget?: Budget;
   show?: Shown;
@@ -42,6 +48,7 @@ export interface ChatOptions<Request> {
 
 export const userSchema = z.looseObject({
   name: nameSchema.refine((name) => name === name.trim(), 'expected no space at either end'),
+  scopes: scopesSchema,
 });
 
 export const optionsSchema = z
@@ -50,6 +57,7 @@ export const optionsSchema = z
     agent: z.union([nameSchema, z.custom<Agent>(isAgent)], 'expected an agent, or its name'),
     authenticate: aFunction,
     input: aFunction.optional(),
+    tenant: aFunction.optional(),
     tags: z.array(nameSchema).optional(),
     budget: budgetSchema.optional(),
     show: z.partialRecord(z.enum(['reasoning', 'reviewers', 'holds', 'children']), z.boolean().optional()).optional(),

@@ -1,21 +1,11 @@
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import { Denial, isJson } from '../http/denial';
+import { readBytes, type Incoming } from '../http/exchange';
 import { parse } from '../protocol/parse';
 
 /** A request's bytes, and a message's characters. */
 const MOST = { bytes: 4 * 1024 * 1024, text: 32_000 };
-
-/** A request, whatever server it came through. */
-export interface Incoming {
-  method: string;
-  url: string;
-  header: (name: string) => string | null | undefined;
-  /** `parsed` is for when a body parser has been here first. */
-  body: { chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array> } | { parsed: unknown };
-  /** Fires when the browser has gone. */
-  signal: AbortSignal;
-}
 
 export interface Answer {
   request: string;
@@ -53,22 +43,11 @@ const answerSchema = z.looseObject({
   approval: z.looseObject({ id: idSchema, approved: z.boolean(), reason: z.string().max(4000).optional() }),
 });
 
-async function readBody({ header, body }: Incoming): Promise<unknown> {
-  if ('parsed' in body) return body.parsed;
-  const tooLarge = new Denial(
-    413,
-    'invalid-command',
-    `A request may have at most ${MOST.bytes} bytes. Send only the last message.`,
-  );
-  if (Number(header('content-length')) > MOST.bytes) throw tooLarge;
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of body.chunks) {
-    if ((size += chunk.length) > MOST.bytes) throw tooLarge;
-    chunks.push(chunk);
-  }
+async function readBody(request: Incoming): Promise<unknown> {
+  if ('parsed' in request.body) return request.body.parsed;
+  const bytes = await readBytes(request, request.body.chunks, MOST.bytes, 'Send only the last message.');
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)));
+    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch {
     throw malformed('The request is not JSON in UTF-8');
   }

@@ -1,28 +1,18 @@
 import { asSchema, UI_MESSAGE_STREAM_HEADERS, uiMessageChunkSchema } from 'ai';
 import { LRUCache } from 'lru-cache';
+import { Reach } from '../access/reach';
 import { Denial } from '../http/denial';
+import { PRIVATE, whole, type Incoming, type Outgoing } from '../http/exchange';
 import { digest } from '../protocol/digest';
 import { parseDefinition } from '../protocol/parse';
 import { answer, chatEnded, hasCode, say, stop } from './commands';
 import { Conversation } from './conversation';
 import { historyOf } from './history';
 import { optionsSchema, userSchema, type ChatOptions } from './options';
-import { wishOf, type Incoming } from './request';
+import { wishOf } from './request';
 import { chunksOf, framed } from './stream';
 import type { Turn } from './turn';
 
-export interface Outgoing {
-  status: number;
-  headers: Record<string, string>;
-  body?: string | AsyncGenerator<string, void, void>;
-}
-
-const PRIVATE = { 'cache-control': 'no-store, no-transform', 'x-content-type-options': 'nosniff' };
-const whole = (status: number, type: string, body: string): Outgoing => ({
-  status,
-  headers: { ...PRIVATE, 'content-type': `${type}; charset=utf-8` },
-  body,
-});
 const NOTHING: Outgoing = { status: 204, headers: PRIVATE };
 
 /** The chat, for any server. `own` is the server's request, which only the user's functions read. */
@@ -38,13 +28,21 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
   async function serve(request: Incoming, own: Request): Promise<Outgoing> {
     const user = await options.authenticate(own);
     if (!user) throw new Denial(401, 'sign-in-required', 'You are not signed in. Sign in, and try again.');
-    const { name: by } = parseDefinition(userSchema, user, 'authenticate()');
+    const { name: by, scopes } = parseDefinition(userSchema, user, 'authenticate()');
+    const { scope = scopes?.length === 1 ? scopes[0] : undefined, context } = (await options.tenant?.(user, own)) ?? {};
+    if (!new Reach(scopes).has({ scope })) throw new Denial(403, 'out-of-scope', 'You may not chat for this account.');
     const wish = await wishOf(request);
     // The user's name is in the id, so no chat id that a browser gives can reach another's task.
-    const task = client.task(`chat-${digest([agentName, by, wish.chat]).slice(0, 32)}`);
+    const task = client.task(`chat-${digest([agentName, by, wish.chat, scope]).slice(0, 32)}`);
     if (wish.to === 'stop') return stop(task, by).then(() => NOTHING);
 
-    const conversation = new Conversation({ task: task.id, user: by, show, canReset: await resets() });
+    const conversation = new Conversation({
+      task: task.id,
+      user: by,
+      isScoped: scopes !== undefined,
+      show,
+      canReset: await resets(),
+    });
     const { turns } = conversation;
     const { signal } = request;
     async function catchUp(): Promise<boolean> {
@@ -80,10 +78,12 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
         if (conversation.hasEnded) throw chatEnded();
         if (!exists) {
           const input: unknown = (await options.input?.(user, own)) ?? null;
-          await client.start(agent as string, { id: task.id, input, by, tags, budget }).catch((error: unknown) => {
-            // Another request has started it, with an input that was worked out a moment earlier.
-            if (!hasCode(error, 'task-conflict')) throw error;
-          });
+          await client
+            .start(agent as string, { id: task.id, input, by, tags, budget, scope, context })
+            .catch((error: unknown) => {
+              // Another request has started it, with an input that was worked out a moment earlier.
+              if (!hasCode(error, 'task-conflict')) throw error;
+            });
         }
         await say(task, by, wish);
         return stream(find);

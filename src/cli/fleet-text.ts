@@ -1,3 +1,4 @@
+import { termsOf } from '../protocol/selector';
 import type { DamagedTask, FleetGate, FleetHold, FleetMatch, FleetStatus, Straggler } from '../client';
 import { count, indent, line, nameSome, safe, table } from '../present/text';
 
@@ -9,11 +10,7 @@ const NEEDS: Record<Exclude<Straggler['needs'], 'steps'>, (straggler: Straggler)
   restore: () => 'its workflow was closed from outside: restore it',
 };
 
-function coverage({ selector: { agent, tags = [] } }: FleetHold): string {
-  return (
-    [...(agent === undefined ? [] : [`agent ${agent}`]), ...tags.map((tag) => `tag ${tag}`)].join(', ') || 'all tasks'
-  );
-}
+const coverage = ({ selector }: FleetHold) => termsOf(selector).join(', ') || 'all tasks';
 
 function stragglerLines(stragglers: Straggler[], most: number): string[] {
   const since = ({ running }: Straggler) => (running[0] ? Date.parse(running[0].since) : Number.MAX_SAFE_INTEGER);

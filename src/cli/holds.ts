@@ -10,9 +10,11 @@ import type { Session } from './session';
 /** An input is never shortened: it is what is judged. */
 export function describeInput(step: PendingStep): string {
   const { input, changes } = presentCall(step);
-  return [`Input: ${visible(JSON.stringify(input, null, 2))}`, ...changes.map((change) => line(plain(change)))].join(
-    '\n',
-  );
+  return [
+    ...(step.summary ? [line(`Call: ${step.summary}`)] : []),
+    `Input: ${visible(JSON.stringify(input, null, 2))}`,
+    ...changes.map((change) => line(plain(change))),
+  ].join('\n');
 }
 
 /** Each line is marked, so that none can pass for one of ours. */

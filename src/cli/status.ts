@@ -5,6 +5,7 @@ import { thrownApart, type Situation } from '../present/hold';
 import { plain } from '../present/phrase';
 import { isWaitStep, undoOf, waitOf } from '../present/progress';
 import { describeQueued, QUEUE_ORDER, QUEUE_UNREAD } from '../present/queued';
+import { amountInWords } from '../present/amounts';
 import { formatAmount, meterName, METERS } from '../protocol/budget';
 import type { Checkpoint, CompletedStep, PendingStep } from '../protocol/checkpoint';
 import { messageOf } from '../protocol/errors';
@@ -17,10 +18,12 @@ const RECENT = { steps: 10, verdicts: 3 };
 
 const brief = (text = '') => messageOf(text, 200);
 
-function spending({ spend, budget }: Checkpoint): string {
+function spending({ spend, budget }: Checkpoint, currency?: string): string {
   const amounts = METERS.filter((meter) => spend[meter] > 0 || meter in budget).map((meter) => {
     const max = budget[meter];
-    return `${meterName(meter)} ${formatAmount(meter, spend[meter])}${max === undefined ? '' : ` of ${formatAmount(meter, max)}`}`;
+    const shown = (amount: number) =>
+      meter === 'micros' ? amountInWords(meter, amount, currency) : formatAmount(meter, amount);
+    return `${meterName(meter)} ${shown(spend[meter])}${max === undefined ? '' : ` of ${shown(max)}`}`;
   });
   return amounts.join('; ');
 }
@@ -78,16 +81,17 @@ function commands({ verdicts = [] }: Checkpoint): string | undefined {
   return rows.length === 0 ? undefined : `Latest commands:\n${indent(rows.join('\n'))}`;
 }
 
-function summary(checkpoint: Checkpoint): string {
+function summary(checkpoint: Checkpoint, currency?: string): string {
   const { task, agent, status, seal, planning, result } = checkpoint;
   const about = facts([
     ['Agent', agent.version > 0 ? `${agent.name}, version ${agent.version}` : agent.name],
     ['Started by', checkpoint.by],
     ['Parent', checkpoint.parent],
+    ['Scope', checkpoint.scope],
     ['Tags', checkpoint.tags.join(', ')],
     ['Input', brief(JSON.stringify(checkpoint.input))],
     ['Checkpoint', seal && `${seal.sequence}, sealed at ${seal.at}`],
-    ['Spend', spending(checkpoint)],
+    ['Spend', spending(checkpoint, currency)],
     ['Waiting', waiting(checkpoint)],
     ['Unread', checkpoint.messages.length > 0 ? count(checkpoint.messages.length, 'message') : undefined],
     ['Planning', planning?.error && `${count(planning.attempts, 'failed attempt')}: ${brief(planning.error)}`],
@@ -112,11 +116,13 @@ async function queue(session: Session, { task, status, holds }: Checkpoint): Pro
 
 /** What was thrown, and then each hold, as the task that has it stands. */
 async function troubles(session: Session, checkpoint: Checkpoint): Promise<string[]> {
+  const { currency } = await session.link();
   const client = await session.client();
   // With no store there is no trail, and the rest stands without it.
   const situationOf = async (of: Checkpoint): Promise<Situation> => ({
     ...of,
-    diagnosis: await diagnose(client.records, of).catch(() => undefined),
+    currency,
+    diagnosis: await diagnose(await session.link(), of).catch(() => undefined),
   });
   const ids = new Set(checkpoint.holds.flatMap(({ task }) => task ?? []));
   const own = await situationOf(checkpoint);
@@ -140,6 +146,12 @@ async function troubles(session: Session, checkpoint: Checkpoint): Promise<strin
 export async function printStatus(session: Session, checkpoint: Checkpoint): Promise<void> {
   if (session.json) return session.print(checkpoint);
   const [queued, held] = await Promise.all([queue(session, checkpoint), troubles(session, checkpoint)]);
-  const sections = [summary(checkpoint), steps(checkpoint), commands(checkpoint), queued, ...held];
+  const sections = [
+    summary(checkpoint, (await session.link()).currency),
+    steps(checkpoint),
+    commands(checkpoint),
+    queued,
+    ...held,
+  ];
   session.print(checkpoint, sections.filter(Boolean).join('\n\n'));
 }

@@ -12,6 +12,7 @@ import { iso, type Duration } from '../protocol/time';
 import type { BudgetRecord } from '../store/records';
 import type { Db } from '../store/store';
 import { checkLegible, LIVE, scanTasks, type DamagedTask } from '../store/tasks';
+import { refuseScopeBesideRelease } from '../store/workers';
 import { unsure } from './answers';
 import { warnOfDamage } from './damage';
 import { fleetStore } from './fleet/store';
@@ -26,8 +27,9 @@ export interface SharedBudgetOptions {
   period?: Duration;
   /** Any moment at which a period begins, such as a midnight. When the budget was first set, unless given. */
   start?: Date | string;
-  /** With `tags`, the tasks that it covers, and their children. A new budget with neither covers all. */
+  /** With `tags` and `scope`, the tasks that it covers, and their children. A new budget with none covers all. */
   agent?: string | null;
+  scope?: string | null;
   tags?: string[];
   by?: string;
   reason?: string;
@@ -125,7 +127,7 @@ async function wakeHeld(link: Link, name: string): Promise<Held> {
 async function change<T>(
   link: Link,
   name: string,
-  work: (db: Db, old?: Awaited<ReturnType<typeof readBudgets>>[0]) => T,
+  work: (db: Db, old?: Awaited<ReturnType<typeof readBudgets>>[0]) => T | Promise<T>,
 ) {
   parse(nameSchema, name, 'name', invalidBudget);
   const store = await fleetStore(link);
@@ -147,7 +149,8 @@ export function budgetClient(link: Link): BudgetClient {
   return {
     async set(name, options) {
       const given = parse(budgetChangeSchema, options, 'options', invalidBudget);
-      const { value: budget, ...held } = await change(link, name, (db, old) => {
+      const { value: budget, ...held } = await change(link, name, async (db, old) => {
+        await refuseScopeBesideRelease(db, given);
         if (old && !old.budget && given.period === undefined) throw invalidBudget(old.problem);
         const budget = reviseBudget(name, old?.budget, given, db.now);
         db.budgets.put(budget);

@@ -1,5 +1,6 @@
 import type { Agent } from '../agent/agent';
 import type { Checkpoint, Head, Hold, Seal, Status } from '../protocol/checkpoint';
+import { selects } from '../protocol/selector';
 import { iso, type Duration } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
 import { checkLegible, scanTasks, shownHolds, type DamagedTask } from '../store/tasks';
@@ -9,7 +10,7 @@ import { warnOfDamage } from './damage';
 import { fleetClient } from './fleets';
 import type { FleetClient } from './fleet/types';
 import { taskHandle, type TaskHandle } from './handle';
-import { Link, type ClientOptions } from './link';
+import { Link, LINK, type ClientOptions, type Linked } from './link';
 import { queuedCommands, type ReadsQueue } from './queued';
 import { recordsClient, type RecordsClient } from './records';
 import { restore, start, type StartOptions } from './start';
@@ -23,6 +24,7 @@ export interface TaskFilter {
   hold?: Hold['kind'] | Hold['kind'][];
   /** Tasks that have all of these. */
   tags?: string[];
+  scope?: string;
   limit?: number;
   /** Told of each task that is left out because its record cannot be read. Unless set, that is a process warning. */
   onDamaged?: (task: DamagedTask) => void;
@@ -30,7 +32,7 @@ export interface TaskFilter {
 
 export interface TaskSummary extends Pick<
   Head,
-  'task' | 'agent' | 'status' | 'holds' | 'tags' | 'by' | 'parent' | 'sequence' | 'spend'
+  'task' | 'agent' | 'status' | 'holds' | 'tags' | 'scope' | 'by' | 'parent' | 'sequence' | 'spend'
 > {
   /** The steps in flight. */
   running: string[];
@@ -69,7 +71,7 @@ export interface HoldpointClient {
 }
 
 function summaryOf(record: TaskRecord): TaskSummary {
-  const { task, agent, status, tags, by, parent, sequence } = record.head;
+  const { task, agent, status, tags, scope, by, parent, sequence } = record.head;
   const running = record.flights.flatMap(({ step }) => step ?? []);
   const times = { created: iso(record.created), updated: iso(record.updated) };
   return {
@@ -78,6 +80,7 @@ function summaryOf(record: TaskRecord): TaskSummary {
     status,
     holds: shownHolds(record),
     tags,
+    ...(scope !== undefined && { scope }),
     by,
     parent,
     sequence,
@@ -88,14 +91,14 @@ function summaryOf(record: TaskRecord): TaskSummary {
 }
 
 async function list(link: Link, filter: TaskFilter = {}): Promise<TaskSummary[]> {
-  const { agent, status, hold, tags = [], limit, onDamaged = warnOfDamage } = filter;
+  const { agent, status, hold, tags = [], scope, limit, onDamaged = warnOfDamage } = filter;
   const kinds = hold && [hold].flat();
   const store = await link.store();
   // Holds and tags are inside the encoded record, so the database cannot count what matches them.
   const order = {
     by: 'created',
     descending: true,
-    limit: kinds === undefined && tags.length === 0 ? limit : undefined,
+    limit: kinds === undefined && tags.length === 0 && scope === undefined ? limit : undefined,
   } as const;
   const { tasks, damaged } = await store.read(async (db) => {
     const found = await scanTasks(db, { agent, status }, order);
@@ -107,7 +110,8 @@ async function list(link: Link, filter: TaskFilter = {}): Promise<TaskSummary[]>
     .map(summaryOf)
     .filter(
       (task) =>
-        tags.every((tag) => task.tags.includes(tag)) && (!kinds || task.holds.some(({ kind }) => kinds.includes(kind))),
+        selects({ tags, scope }, { ...task, agents: [] }) &&
+        (!kinds || task.holds.some(({ kind }) => kinds.includes(kind))),
     )
     .slice(0, limit);
 }
@@ -124,8 +128,9 @@ async function health(link: Link): ReturnType<HoldpointClient['health']> {
   return { server, worker };
 }
 
-export function clientOn(link: Link): HoldpointClient & ReadsQueue {
+export function clientOn(link: Link): HoldpointClient & ReadsQueue & Linked {
   return {
+    [LINK]: link,
     async start(agent: Agent | string, options: StartOptions) {
       const { id } = options;
       const { checked, fingerprint } = await inStartSpan(typeof agent === 'string' ? agent : agent.name, id, (memo) =>

@@ -3,6 +3,7 @@ import type { PayloadCodec } from '@temporalio/common';
 import { missingPlugins, type Config } from '../protocol/config';
 import { noServer, taskQueueOf, temporalSettings } from './settings';
 import { HoldpointError, Refusal } from '../protocol/errors';
+import { currencySchema, parseDefinition } from '../protocol/parse';
 import { checkClientReads, checkSameCodecs, checkWorkersDecode } from '../store/codec-check';
 import { openStore, type Store } from '../store/store';
 import { clientWith, configure } from './configure';
@@ -38,6 +39,7 @@ export function grpcStatus(error: unknown): number | undefined {
 export class Link {
   readonly taskQueue: string;
   readonly namespace: string;
+  readonly currency?: string;
   private readonly settings?: ReturnType<typeof temporalSettings>;
   /** The configuration's, or those of its plugins or of the client that was given. */
   readonly codecs: PayloadCodec[];
@@ -51,6 +53,7 @@ export class Link {
 
   constructor(private readonly options: ClientOptions) {
     this.taskQueue = taskQueueOf(options);
+    this.currency = parseDefinition(currencySchema, options.currency, 'currency');
     this.settings = options.client ? undefined : temporalSettings();
     const { client } = options;
     const namespace = client?.options.namespace ?? this.settings?.namespace ?? 'default';
@@ -156,3 +159,12 @@ export class Link {
     await Promise.all([connection?.close(), store?.close()]);
   }
 }
+
+/** Where holdpoint's own handlers find the link of the client that they are given. */
+export const LINK = Symbol.for('holdpoint.link');
+
+export interface Linked {
+  [LINK]: Link;
+}
+
+export const linkOf = (client: object) => (client as Linked)[LINK];

@@ -9,7 +9,6 @@ import type { Agent } from '../agent/agent';
 import type { Budget } from '../protocol/budget';
 import type { Standing } from '../protocol/calls';
 import { startSchema } from '../protocol/commands';
-import { digest } from '../protocol/digest';
 import { HoldpointError, messageOf, Refusal } from '../protocol/errors';
 import { exact, isObject } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
@@ -18,16 +17,17 @@ import { START_MEMO, TASK_WORKFLOW, VERDICT_QUERY } from '../protocol/names';
 import { nameSchema, parse } from '../protocol/parse';
 import { checkCheckpoint } from '../protocol/seal';
 import { hasEnded } from '../protocol/status';
+import { hasTenant, startFingerprint, type Tenant } from '../protocol/tenant';
 import { shellWord } from '../present/text';
 import { findTask, requireTask } from '../store/tasks';
-import { liveWorkers } from '../store/workers';
+import { liveWorkers, refuseScopeBesideRelease } from '../store/workers';
 import { saying, submit } from './answers';
 import { deadlineOf, watch, withAttachment, type CommandOptions } from './commands';
 import { argumentsOf, lastSeen } from './history';
 import { workflowResult } from './ending';
 import { isOpen, type TaskWorkflow } from './workflow';
 
-export interface StartOptions<Input = unknown> {
+export interface StartOptions<Input = unknown> extends Tenant {
   /** Names this job for good. Starting it again with the same input gives the same task. */
   id: string;
   input: Input;
@@ -82,20 +82,21 @@ async function fingerprintOf(
 ): Promise<unknown> {
   if (type !== TASK_WORKFLOW || memo?.[START_MEMO]) return memo?.[START_MEMO];
   const [start] = await argumentsOf(workflow, runId);
-  return isObject(start) && !start.existing ? digest([start.agent, start.input ?? null]) : 'unknown';
+  return isObject(start) && !start.existing ? startFingerprint(start) : 'unknown';
 }
 
 /**
  * Refuses what the store already knows would fail: it remembers a task for longer than Temporal does.
  * Returns whether it knows of a live worker, or nothing if this client cannot ask it.
  */
-async function checkWithStore({ link, id }: TaskWorkflow, agent: Agent | string, fingerprint: string) {
+async function checkWithStore({ link, id }: TaskWorkflow, agent: Agent | string, fingerprint: string, scope?: string) {
   // This refuses a client that lacks the workers' codec, which would send the input in the clear.
   const store = await link.storeIfAny();
   try {
     return await store?.read(async (db) => {
       const task = await findTask(db, id);
       if (task && task.fingerprint !== fingerprint) throw conflict(id);
+      await refuseScopeBesideRelease(db, { scope });
       if (typeof agent !== 'string') return false;
       const workers = await liveWorkers(db, link.taskQueue);
       const served = new Set(workers.flatMap(({ agents }) => agents.map(({ name }) => name)));
@@ -115,7 +116,7 @@ async function checkWithStore({ link, id }: TaskWorkflow, agent: Agent | string,
 function conflict(id: string): Refusal {
   return new Refusal(
     'task-conflict',
-    `Task ${id} already exists with another agent or input. An id names one job for good: choose a new one.`,
+    `Task ${id} already exists with another agent or input, or for another tenant. An id names one job for good: choose a new one.`,
   );
 }
 
@@ -161,34 +162,36 @@ function unlessRefused(error: unknown): false {
 export async function start(
   workflow: TaskWorkflow,
   agent: Agent | string,
-  { input, by, tags, budget }: StartOptions,
+  { input, by, tags, budget, scope, context }: StartOptions,
   memo?: WorkflowOptions['memo'],
 ): Promise<{ checked: boolean; fingerprint: string }> {
   const name = typeof agent === 'string' ? agent : agent.name;
-  let argument;
+  let argument: Omit<StartOptions, 'id'> & { agent: string };
   try {
-    argument = { agent: name, input: exact(input, 'input', LIMITS.payload), by, tags, budget };
+    exact(context, 'context');
+    argument = { agent: name, input: exact(input, 'input', LIMITS.payload), by, tags, budget, scope, context };
   } catch (error) {
     throw invalid(messageOf(error));
   }
   parse(idSchema, workflow.id, 'id', invalid);
   parse(startSchema, argument, 'start', invalid);
-  const fingerprint = digest([name, argument.input]);
+  const fingerprint = startFingerprint(argument);
   if (typeof agent !== 'string')
     parse(agent.input, structuredClone(argument.input), 'input', (problem) =>
       invalid(`The input does not fit agent ${name}: ${problem}`),
     );
-  const workerKnown = await checkWithStore(workflow, agent, fingerprint);
+  const workerKnown = await checkWithStore(workflow, agent, fingerprint, scope);
 
-  for (let again = false; !(await launch(workflow, argument, again, { memo }));) {
+  for (let again = false; !(await launch(workflow, { ...argument }, again, { memo }));) {
     const existing = await workflow.find();
     // A start that a worker refused never became a task, and leaves its id free.
     again =
       !existing ||
       (existing.type === TASK_WORKFLOW && existing.status.name === 'FAILED' && !existing.memo?.[START_MEMO]);
     if (again || !existing) continue;
-    if (![fingerprint, 'unknown'].includes((await fingerprintOf(workflow, existing)) as string))
-      throw conflict(workflow.id);
+    const found = await fingerprintOf(workflow, existing);
+    // A task that has only just been restored does not say whose it is.
+    if (found !== fingerprint && (found !== 'unknown' || hasTenant(argument))) throw conflict(workflow.id);
     if (existing.memo?.[START_MEMO] !== undefined && !isOpen(existing)) return { checked: true, fingerprint };
     break;
   }

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { HoldpointError, Refusal, type HoldpointClient } from '../client';
-import type { ReadsQueue } from '../client/queued';
+import type { Access } from '../access/access';
+import { HoldpointError, Refusal } from '../client';
 import { describeRaise, limitName } from '../present/amounts';
 import { plain } from '../present/phrase';
 import { describeQueued } from '../present/queued';
 import { sealSchema, type Verdict } from '../protocol/checkpoint';
 import { parse } from '../protocol/parse';
-import type { Session } from './access';
+import type { Session } from './session';
 import { Denial } from '../http/denial';
 
 /** A browser is told after this long that its command is queued. */
@@ -20,7 +20,7 @@ const base = z.strictObject({
   reason: z.string().optional(),
 });
 const answer = base.extend({ task: id, request: id });
-const commandSchema = z.discriminatedUnion('command', [
+export const commandSchema = z.discriminatedUnion('command', [
   answer.extend({ command: z.literal('approve'), input: z.unknown().optional() }),
   answer.extend({ command: z.literal('reject') }),
   answer.extend({
@@ -52,12 +52,12 @@ interface Sender {
 }
 
 async function raise(
-  client: HoldpointClient & ReadsQueue,
+  access: Access,
   { scope, name, limit, from, to }: Extract<Command, { command: 'budget' }>,
   sender: Sender,
 ): Promise<Outcome> {
   // Before the limits are read, so that a change that is judged meanwhile shows in one or the other.
-  const queued = scope === 'task' ? await client.queued?.(name) : undefined;
+  const queued = scope === 'task' ? await access.queued(name) : undefined;
   const earlier = queued?.findLast(({ limits }) => limits?.[limit] !== undefined);
   if (earlier && earlier.limits?.[limit] !== to) {
     const problem = `Budget refused (request-changed). ${plain(describeQueued(earlier))}`;
@@ -65,20 +65,21 @@ async function raise(
   }
   const limits =
     scope === 'task'
-      ? (await client.records.checkpoint(name)).budget
-      : (await client.budgets.list()).find((budget) => budget.name === name)?.limits;
+      ? await access.limits(name)
+      : (await access.budgets()).find((budget) => budget.name === name)?.limits;
   // From a page that is out of date, a raise could lower what someone else has raised further.
   if (limits?.[limit] !== from && limits?.[limit] !== to) {
     const problem = 'Budget refused (request-changed): the limit has changed since the page showed it';
     throw new Refusal('request-changed', `${problem}. Nothing was changed.`);
   }
-  const message = `The ${limitName(limit)} limit was raised ${describeRaise(limit, from, to)}.`;
+  const message = `The ${limitName(limit)} limit was raised ${describeRaise(limit, from, to, access.currency)}.`;
   if (scope === 'task') {
-    const verdict = await client.task(name).budget({ [limit]: to }, sender);
+    const verdict = await access.command(name, (task) => task.budget({ [limit]: to }, sender));
     return verdict.outcome === 'accepted' ? { ...verdict, message } : verdict;
   }
-  const { unwoken } = await client.budgets.set(name, { limits: { [limit]: to }, by: sender.by, reason: sender.reason });
-  const late = unwoken ? ` Its tasks could not be told, and will notice within 15 minutes. ${unwoken.problem}` : '';
+  const unwoken = await access.setBudget(name, { limits: { [limit]: to }, by: sender.by, reason: sender.reason });
+  const late =
+    unwoken === undefined ? '' : ` Its tasks could not be told, and will notice within 15 minutes. ${unwoken}`;
   return { outcome: 'accepted', message: message + late };
 }
 
@@ -93,30 +94,34 @@ function senderOf(session: Session, sent: Command): Sender {
   return { by, authenticated, reason: sent.reason, timeout: PATIENCE };
 }
 
-function dispatch(client: HoldpointClient, sent: Command, sender: Sender): Promise<Outcome> {
-  if (sent.command === 'budget') return raise(client, sent, sender);
-  const task = client.task(sent.task);
-  switch (sent.command) {
-    case 'approve':
-      return task.approve(sent.request, { ...sender, input: sent.input });
-    case 'reject':
-      return task.reject(sent.request, sender);
-    case 'resolve':
-      return task.resolve(sent.request, { ...sender, applied: sent.applied, result: sent.result, retry: sent.retry });
-    case 'pause':
-      return task.pause({ ...sender, wait: false });
-    case 'resume':
-      return task.resume({ ...sender, checkpoint: sent.seal });
-  }
+function dispatch(access: Access, sent: Command, sender: Sender): Promise<Outcome> {
+  if (sent.command === 'budget') return raise(access, sent, sender);
+  return access.command(sent.task, (task) => {
+    switch (sent.command) {
+      case 'approve':
+        return task.approve(sent.request, { ...sender, input: sent.input });
+      case 'reject':
+        return task.reject(sent.request, sender);
+      case 'resolve':
+        return task.resolve(sent.request, { ...sender, applied: sent.applied, result: sent.result, retry: sent.retry });
+      case 'pause':
+        return task.pause({ ...sender, wait: false });
+      case 'resume':
+        return task.resume({ ...sender, checkpoint: sent.seal });
+    }
+  });
 }
 
-export async function runCommand(client: HoldpointClient, session: Session, body: unknown): Promise<Outcome> {
+export async function runCommand(access: Access, session: Session, body: unknown): Promise<Outcome> {
   const sent = parse(commandSchema, body, 'command', (problem) => new Denial(400, 'invalid-command', `${problem}.`));
   try {
-    return await dispatch(client, sent, senderOf(session, sent));
+    return await dispatch(access, sent, senderOf(session, sent));
   } catch (error) {
     if (!(error instanceof HoldpointError) || error.tookEffect !== 'queued') throw error;
-    const what = sent.command === 'budget' ? `raise ${describeRaise(sent.limit, sent.from, sent.to)}` : sent.command;
+    const what =
+      sent.command === 'budget'
+        ? `raise ${describeRaise(sent.limit, sent.from, sent.to, access.currency)}`
+        : sent.command;
     const outlook = 'A worker will judge it in its turn, and may refuse it';
     throw new Denial(503, 'queued', `The ${what} is queued. ${outlook}.`);
   }

@@ -1,15 +1,17 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
+import { accessFor } from '../access/access';
+import { scopesSchema } from '../access/reach';
 import { aFunction } from '../agent/options';
 import { HoldpointError, Refusal, type HoldpointClient } from '../client';
 import { clientSchema } from '../http/client';
 import { Denial } from '../http/denial';
 import { nameSchema, parseDefinition } from '../protocol/parse';
-import { requireSameOrigin, type Reviewer, type Session } from './access';
+import { requireSameOrigin, type Reviewer, type Session } from './session';
 import { runCommand } from './commands';
 import { pageDocument } from './document';
 import { readJson, reply, replyIfChanged } from './http';
-import { viewsOf } from './views';
+import { viewReader } from './views';
 
 export interface ConsoleOptions<Request extends IncomingMessage = IncomingMessage> {
   /** It needs the store. Closing it is up to you. */
@@ -33,7 +35,11 @@ interface Gates<Request> {
 }
 
 const optionsSchema = z.strictObject({ client: clientSchema, authenticate: aFunction, onError: aFunction.optional() });
-const reviewerSchema = z.object({ name: z.string().trim().pipe(nameSchema), role: z.enum(['reviewer', 'viewer']) });
+const reviewerSchema = z.object({
+  name: z.string().trim().pipe(nameSchema),
+  role: z.enum(['reviewer', 'viewer']),
+  scopes: scopesSchema,
+});
 
 function denialOf(error: unknown): Denial | undefined {
   if (error instanceof Denial) return error;
@@ -47,9 +53,9 @@ export function handlerFor<Request extends IncomingMessage>(
   { admit, identify }: Gates<Request>,
 ): ConsoleHandler<Request> {
   const { html, policy } = pageDocument();
-  const views = viewsOf(client);
+  const views = viewReader();
 
-  async function serve(request: Request, response: ServerResponse): Promise<void> {
+  async function serve(request: Request, response: ServerResponse, gone: AbortSignal): Promise<void> {
     admit?.(request);
     const query = new URLSearchParams(/\?(.*)/.exec(request.url ?? '')?.[1]);
     const view = query.get('view');
@@ -64,16 +70,21 @@ export function handlerFor<Request extends IncomingMessage>(
     }
     requireSameOrigin(request);
     const session = await identify(request);
-    if (reads && view !== null)
-      return replyIfChanged(request, response, view === 'session' ? session : await views.read(view, query));
+    const access = accessFor(client, session.scopes);
+    if (reads && view === 'session')
+      return replyIfChanged(request, response, { ...session, currency: access.currency });
+    if (reads) return replyIfChanged(request, response, await views.read(access, session.scopes, query, gone));
     if (session.role !== 'reviewer')
       throw new Denial(403, 'viewer', 'A viewer cannot decide. Nothing was changed. Ask a reviewer.');
-    const { outcome, message } = await runCommand(client, session, await readJson(request)).finally(views.forget);
+    const { outcome, message } = await runCommand(access, session, await readJson(request)).finally(views.forget);
     reply(response, 200, JSON.stringify({ outcome, message }));
   }
 
   return (request, response) => {
-    serve(request, response).catch((error: unknown) => {
+    const gone = new AbortController();
+    response.once('close', () => gone.abort());
+    serve(request, response, gone.signal).catch((error: unknown) => {
+      if (gone.signal.aborted && (error as Error).name === 'AbortError') return;
       const denial = denialOf(error);
       const { status, code, message } =
         denial ?? new Denial(500, 'internal', "The console's server met an error, which is in its log.");

@@ -1,3 +1,3 @@
-export type { Reviewer } from './access';
+export type { Reviewer } from './session';
 export { createConsole, type ConsoleHandler, type ConsoleOptions } from './handler';
 export { startConsole, type ConsoleServer, type ConsoleServerOptions } from './server';

@@ -6,7 +6,7 @@ import { z } from 'zod';
 import { aFunction } from '../agent/options';
 import { HoldpointError } from '../protocol/errors';
 import { nameSchema, parseDefinition } from '../protocol/parse';
-import { requireLoopbackHost, requireToken } from './access';
+import { requireLoopbackHost, requireToken } from './session';
 import { clientSchema } from '../http/client';
 import { handlerFor, type ConsoleOptions } from './handler';
 

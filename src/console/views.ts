@@ -1,43 +1,20 @@
-import { describeEntry, type AuditEntry, type FleetStatus, type HoldpointClient, type SharedBudget } from '../client';
-import { diagnose } from '../client/diagnosis';
-import type { ReadsQueue } from '../client/queued';
-import type { Diagnosis } from '../present/hold';
-import type { Checkpoint } from '../protocol/checkpoint';
+import type { Access } from '../access/access';
+import { describeEntry, type AuditEntry } from '../client';
 import { Denial } from '../http/denial';
-import { inboxOf, waitingIn } from './inbox';
 
-export type Health = Awaited<ReturnType<HoldpointClient['health']>>;
+export type Health = Awaited<ReturnType<Access['health']>>;
 
-export interface TaskView {
-  checkpoint: Checkpoint;
-  diagnosis: Diagnosis;
+export type TaskView = Omit<Awaited<ReturnType<Access['task']>>, 'trail'> & {
   trail: (AuditEntry & { text: string })[];
-}
+};
 
 export interface FleetsView {
-  holds: FleetStatus[];
-  budgets: SharedBudget[];
+  holds: Awaited<ReturnType<Access['fleets']>>;
+  budgets: Awaited<ReturnType<Access['budgets']>>;
 }
 
-/** How long one reading of every live task serves everyone who has the page open. */
-const FRESH = 1000;
 const RELEASED_SHOWN = 5;
-
-function shared<T>(read: () => Promise<T>) {
-  let latest: { value: Promise<T>; until: number } | undefined;
-  return {
-    get(): Promise<T> {
-      if (latest && performance.now() < latest.until) return latest.value;
-      const reading = (latest = { value: read(), until: Infinity });
-      reading.value.then(
-        () => (reading.until = performance.now() + FRESH),
-        () => (reading.until = 0),
-      );
-      return reading.value;
-    },
-    forget: () => void (latest = undefined),
-  };
-}
+const MOST_LISTED = 2000;
 
 function idIn(query: URLSearchParams): string {
   const id = query.get('id');
@@ -45,51 +22,55 @@ function idIn(query: URLSearchParams): string {
   throw new Denial(400, 'invalid-command', 'This view needs an id.');
 }
 
+const countIn = (query: URLSearchParams, name: string, usual: number) =>
+  Math.max(Math.floor(Number(query.get(name))) || usual, 1);
+
 /** What the page reads. All but `health` and `queued` come from the store, so the page works with no worker and no server. */
-export function viewsOf(client: HoldpointClient & ReadsQueue) {
-  const waiting = shared(async () => {
-    const damaged: string[] = [];
-    const tasks = await client.list({
-      status: ['running', 'draining', 'paused'],
-      onDamaged: ({ task }) => damaged.push(task),
-    });
-    return { items: waitingIn(tasks), damaged };
-  });
-  const health = shared(() => client.health());
-  const fleets = shared(async (): Promise<FleetsView> => {
-    const [holds, budgets] = await Promise.all([
-      client.fleet.list({ released: RELEASED_SHOWN }),
-      client.budgets.list(),
-    ]);
+export const VIEWS: Record<string, (access: Access, query: URLSearchParams, gone: AbortSignal) => Promise<unknown>> = {
+  inbox: (access, query) =>
+    access.inbox({
+      kind: query.get('kind') ?? 'all',
+      search: query.get('search') ?? '',
+      limit: Math.min(countIn(query, 'limit', 50), MOST_LISTED),
+    }),
+  async task(access, query): Promise<TaskView> {
+    const { trail, ...view } = await access.task(idIn(query), countIn(query, 'entries', 200));
+    return { ...view, trail: trail.map((entry) => ({ ...entry, text: describeEntry(entry) })) };
+  },
+  /** Answers when the task, or with no id the inbox, may differ from what `mark` stands for. */
+  change(access, query, gone) {
+    const mark = query.get('mark') ?? '';
+    return query.has('id') ? access.taskChange(idIn(query), mark, gone) : access.inboxChange(mark, gone);
+  },
+  queued: (access, query) => access.queued(idIn(query)),
+  async fleets(access): Promise<FleetsView> {
+    const [holds, budgets] = await Promise.all([access.fleets(RELEASED_SHOWN), access.budgets()]);
     return { holds, budgets };
-  });
+  },
+  report: (access, query) => access.report(idIn(query)),
+  health: (access) => access.health(),
+};
 
-  async function task(query: URLSearchParams): Promise<TaskView> {
-    const id = idIn(query);
-    // In this order, so that the trail can explain every hold that the checkpoint no longer has.
-    const checkpoint = await client.records.checkpoint(id);
-    const trail = await client.records.trail(id, {
-      last: Math.max(Math.floor(Number(query.get('entries'))) || 200, 1),
-    });
-    const diagnosis = await diagnose(client.records, checkpoint);
-    return { checkpoint, diagnosis, trail: trail.map((entry) => ({ ...entry, text: describeEntry(entry) })) };
-  }
+/** The views that read every live task or ask Temporal. One reading of each serves everyone with the same scopes for a second. */
+const SHARED = ['fleets', 'health'];
+const FRESH = 1000;
 
-  const readers = new Map<string, (query: URLSearchParams) => Promise<unknown>>([
-    ['inbox', async (query) => inboxOf(await waiting.get(), query)],
-    ['task', task],
-    ['queued', async (query) => (await client.queued?.(idIn(query))) ?? []],
-    ['fleets', () => fleets.get()],
-    ['report', (query) => client.fleet.report(idIn(query))],
-    ['health', () => health.get()],
-  ]);
+export function viewReader() {
+  const latest = new Map<string, Promise<unknown>>();
   return {
-    read(view: string, query: URLSearchParams): Promise<unknown> {
-      const reader = readers.get(view);
+    read(access: Access, scopes: string[] | undefined, query: URLSearchParams, gone: AbortSignal): Promise<unknown> {
+      const view = query.get('view') ?? '';
+      const reader = Object.hasOwn(VIEWS, view) && VIEWS[view];
       if (!reader) throw new Denial(404, 'unknown-view', 'The console has no such view.');
-      return reader(query);
+      if (!SHARED.includes(view)) return reader(access, query, gone);
+      const key = JSON.stringify([view, scopes]);
+      const reading =
+        latest.get(key) ??
+        reader(access, query, gone).finally(() => setTimeout(() => latest.delete(key), FRESH).unref());
+      latest.set(key, reading);
+      return reading;
     },
     /** After a command, so that whoever gave it is not shown what was there before. */
-    forget: () => (waiting.forget(), fleets.forget()),
+    forget: () => latest.clear(),
   };
 }

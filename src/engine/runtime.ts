@@ -32,6 +32,7 @@ export interface RuntimeOptions {
   clock: Clock;
   agents: ReadonlyMap<string, Agent>;
   notifiers: readonly Notifier[];
+  currency?: string;
   heartbeat: number;
   /** A codec is set. */
   private: boolean;

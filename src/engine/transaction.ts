@@ -12,13 +12,14 @@ export interface Owner {
   /** The agents of a descendant whose effect it is undoing. */
   undoesFor: string[];
   tags: string[];
+  scope?: string;
   created: number;
 }
 
 export function ownerOf({ head, ancestors, created }: TaskRecord): Owner {
   const agents = [head.agent.name, ...ancestors.map(({ agent }) => agent)];
   const undoesFor = head.pending.flatMap((step) => notesOf(step).agents ?? []);
-  return { id: head.task, agents, undoesFor, tags: head.tags, created };
+  return { id: head.task, agents, undoesFor, tags: head.tags, scope: head.scope, created };
 }
 
 /** Something that happened in a transaction, and that its later phases act on. The audit trail is only for people. */

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { aFunction } from '../agent/options';
 import type { Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
-import { durationSchema, parse } from '../protocol/parse';
+import { currencySchema, durationSchema, parse } from '../protocol/parse';
 import { loadModule } from './module';
 
 const NAMES = ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => `holdpoint.config.${extension}`);
@@ -24,6 +24,7 @@ export const configSchema = z.strictObject({
     .looseObject({ version: z.object({ deploymentName: z.string().min(1), buildId: z.string().min(1) }) })
     .optional(),
   notifiers: z.array(aFunction).optional(),
+  currency: currencySchema,
   heartbeatTimeout: durationSchema.optional(),
 } satisfies Record<keyof Config, z.ZodType>);
 

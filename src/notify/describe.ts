@@ -1,3 +1,4 @@
+import { amountInWords } from '../present/amounts';
 import { wordingOf } from '../present/hold';
 import { plain } from '../present/phrase';
 import { describeUse } from '../protocol/budget';
@@ -22,7 +23,7 @@ interface Words {
 }
 
 /** Services find links and mentions even in plain text, and pass it on to others that do. */
-function inert(text: string): string {
+export function inert(text: string): string {
   return line(text)
     .replace(/:\/\//g, '[:]//')
     .replace(/\b(www)\./gi, '$1[.]')
@@ -37,8 +38,19 @@ export function clip(text: string, length: number): string {
 
 const needOf = (hold: Hold) => plain(wordingOf(hold).need);
 
-function factsOf({ hold, input, approvers }: Extract<Notice, { type: 'held' | 'reminder' | 'escalated' }>) {
+function factsOf({
+  hold,
+  input,
+  approvers,
+  summary,
+  micros,
+  currency,
+  tenant,
+}: Extract<Notice, { type: 'held' | 'reminder' | 'escalated' }>) {
   return {
+    Call: summary,
+    Amount: micros === undefined ? undefined : amountInWords('micros', micros, currency),
+    Scope: tenant?.scope,
     Reason: hold.reason,
     Step: stepOf(hold),
     Input: isOmitted(input) ? 'Too large to show here.' : (JSON.stringify(input) as string | undefined),

@@ -21,18 +21,25 @@ function timeInWords(millis: number): string {
   return parts.join(' ') || '0 seconds';
 }
 
-/** An exact amount. holdpoint does not know the currency, so money has no sign. */
-export function amountInWords(limit: Limit, amount: number): string {
+const moneyIn = (currency: string) =>
+  new Intl.NumberFormat('en', { style: 'currency', currency, maximumFractionDigits: 6 });
+
+/** An exact amount. Money has a sign only if the deployment has named its currency. */
+export function amountInWords(limit: Limit, amount: number, currency?: string): string {
   if (limit === 'time') return timeInWords(amount);
   if (limit !== 'micros') return amount.toLocaleString('en');
   const fraction = String(amount % MICROS).padStart(6, '0');
+  if (currency)
+    return moneyIn(currency)
+      .format(`${Math.floor(amount / MICROS)}.${fraction}` as `${number}`)
+      .replace('\u00a0', ' ');
   return `${Math.floor(amount / MICROS).toLocaleString('en')}.${fraction.replace(/0{1,4}$/, '')}`;
 }
 
-export function describeRaise(limit: Limit, from: number, to: number): string {
+export function describeRaise(limit: Limit, from: number, to: number, currency?: string): string {
   const times = from > 0 && to >= 2 * from ? `, ${Math.floor(to / from).toLocaleString('en')} times as much` : '';
   const about = to % from === 0 ? times : times.replace(', ', ', over ');
-  return `from ${amountInWords(limit, from)} to ${amountInWords(limit, to)}${about}`;
+  return `from ${amountInWords(limit, from, currency)} to ${amountInWords(limit, to, currency)}${about}`;
 }
 
 type Reading = { amount: number } | { problem: string };
@@ -71,8 +78,14 @@ function readTime(text: string): Reading {
 }
 
 /** What a person has typed as a limit, in the units in which it is stored, or why it cannot be read for certain. */
-export function readAmount(limit: Limit, typed: string): Reading {
-  const text = typed.trim();
+export function readAmount(limit: Limit, typed: string, currency?: string): Reading {
+  const sign =
+    limit === 'micros' &&
+    currency &&
+    moneyIn(currency)
+      .formatToParts(0)
+      .find(({ type }) => type === 'currency')?.value;
+  const text = (sign && typed.trim().startsWith(sign) ? typed.replace(sign, '') : typed).trim();
   if (limit === 'micros') return scaled(text, MICROS, 'an amount with no currency sign, such as 150.50');
   if (limit === 'time') return readTime(text);
   // In a whole number, one mark that always comes before three digits can only part thousands.

@@ -2,7 +2,7 @@ import type { Checkpoint, Hold, HoldOf, PendingStep } from '../protocol/checkpoi
 import type { Json } from '../protocol/json';
 import { BUILT_IN } from '../protocol/names';
 import { isUndoing, notesOf } from '../protocol/notes';
-import { hasEnded, stepOf } from '../protocol/status';
+import { hasEnded, standing, stepOf } from '../protocol/status';
 import { amountInWords, limitName } from './amounts';
 import { say, type Phrase } from './phrase';
 import { raiseFor, type Remedy } from './remedy';
@@ -32,12 +32,14 @@ export interface PresentedHold extends Wording {
   remedies: Remedy[];
 }
 
-/** What only the audit trail knows. */
+/** What only the store knows. */
 export interface Diagnosis {
   /** With no `step`, it is the plan that threw. */
   thrown: { step?: string; text: string }[];
   /** The steps that were resolved as applied with no result, and the request that can still supply one. */
   missing: { step: string; request: string }[];
+  /** How many tasks wait on the task's shared budget, what their next calls need in all, and what is used. */
+  sharers?: { tasks: number; need: number; used: number };
 }
 
 /** The task that has the hold. For a child's hold it may be the parent, of which less can be learnt. */
@@ -48,6 +50,7 @@ export interface Situation extends Pick<
   /** Whoever reads this can answer as someone who has signed in. */
   signedIn?: boolean;
   diagnosis?: Diagnosis;
+  currency?: string;
 }
 
 type Optional<Item> = Item | false | '' | undefined;
@@ -139,7 +142,9 @@ export function wordingOf(hold: Hold): Wording {
 }
 
 function approval({ request, expiresAt }: HoldOf<'approval'>, { task: target, step }: Subject): Details {
-  const { policy, given = [], editable = false, escalated } = step?.approval ?? {};
+  const { policy, given: all = [], editable = false, escalated } = step?.approval ?? {};
+  const given = step?.approval ? standing(step.approval, Date.now()) : [];
+  const stale = all.filter((one) => !given.includes(one)).map(({ by }) => by);
   const { approvers, escalate, count = 1, notStarter, staleAfter, authenticated } = policy ?? {};
   const names = given.map(({ by }) => by).join(', ');
   const added = (escalated && escalate?.to) || [];
@@ -149,6 +154,9 @@ function approval({ request, expiresAt }: HoldOf<'approval'>, { task: target, st
       Approvers: approvers && say`${[...approvers, ...added].join(', ')}`,
       'Escalated to': added.length > 0 && say`${added.join(', ')}`,
       'So far': count > 1 && say`${[`${given.length} of ${count}`]} approvals${names && say`: ${names}`}`,
+      'Gone stale': stale.length > 0 && say`${stale.join(', ')}`,
+      'Counts until':
+        staleAfter !== undefined && given[0] && timeOf(new Date(Date.parse(given[0].at) + staleAfter).toISOString()),
       'Edited by': step?.editedBy && say`${step.editedBy}`,
       [escalate && !escalated ? 'Escalates' : 'Expires']: timeOf(expiresAt),
     },
@@ -270,11 +278,19 @@ function failure(hold: HoldOf<'failure'>, subject: Subject): Details {
   return { thrown, advice: retry.advice, remedies: [...retry.remedies, abandon] };
 }
 
-function budget(hold: HoldOf<'budget'>, { task }: Subject): Details {
-  const { scope, name, until } = hold;
+function budget(hold: HoldOf<'budget'>, { task, diagnosis, currency }: Subject): Details {
+  const { scope, name, until, limit } = hold;
+  const { tasks = 0, need = 0, used = 0 } = diagnosis?.sharers ?? {};
+  const amount = (amount: number) => [amountInWords(limit, amount, currency)];
+  const all =
+    need > 0 && say` Their next calls need ${amount(need)} in all, which a limit of ${amount(used + need)} allows.`;
+  const crowd = tasks > 1 && say`${[String(tasks)]} tasks wait on it.${all}`;
   return {
     facts: { 'Budget of': scope === 'task' && name !== task && [{ task: name }], 'Period ends': timeOf(until) },
-    advice: [scope === 'fleet' && say`Other tasks share this budget, and may use a raise first.`],
+    advice: [
+      scope === 'fleet' && say`Other tasks share this budget, and may use a raise first.`,
+      scope === 'fleet' && crowd,
+    ],
     remedies: [{ label: 'Raise it, for example', command: 'budget', target: name, ...raiseFor(hold) }],
   };
 }

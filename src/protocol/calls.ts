@@ -98,6 +98,8 @@ export interface View {
   head: Omit<Head, 'pending'>;
   /** Not all of the holds fitted. */
   moreHolds?: boolean;
+  /** The workflow of each fleet hold that covers the task, by the hold's id. */
+  fleets?: Record<string, string>;
   pending: PendingStep[];
   finished: string[];
   excerpt: Excerpt;

@@ -91,6 +91,7 @@ const stepFields = {
   effective: json
     .optional()
     .describe('The input as the effect gets it, if it needs approval and its schema changes it.'),
+  summary: text.optional().describe("The call in a line, from its effect's `describe`."),
   engine,
   key: text.optional().describe("An effect's idempotency key."),
   businessKey: z.literal(true).optional().describe('The key is shared between tasks.'),
@@ -153,6 +154,8 @@ const headSchema = z.strictObject({
   agent: z.strictObject({ name: text, version: count.describe('0 until a worker that serves the agent is found.') }),
   by: text.optional(),
   tags: z.array(text),
+  scope: text.optional().describe('The customer that the task works for.'),
+  context: z.record(text, json).optional().describe('What else its start said of that customer.'),
   parent: text.optional(),
   epoch: count,
   sequence: count,

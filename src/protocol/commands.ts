@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { budgetSchema } from './budget';
 import { digest } from './digest';
 import { Refusal } from './errors';
-import { isObject } from './json';
+import { isObject, sizeOf, type Json } from './json';
 import { LIMITS } from './limits';
 import type { CommandName } from './names';
 import { durationSchema, isPlaceholder, nameSchema, parse } from './parse';
@@ -108,12 +108,26 @@ export function parseCommand(name: CommandName, payload: unknown): Command {
   return { ...fields, name } as Command;
 }
 
+export const scopeSchema = nameSchema.regex(
+  /^(?!\s)[^\p{Cc}\p{Cs}]*(?<!\s)$/u,
+  'expected no control characters, and no space at either end',
+);
+
+const contextSchema = z
+  .custom<Record<string, Json>>(isObject, 'expected an object')
+  .refine(
+    (context) => sizeOf(context) <= LIMITS.context,
+    `expected at most ${LIMITS.context} bytes of JSON; put the rest in the input`,
+  );
+
 /** The argument of the `agentTask` workflow. */
 export const startSchema = z.strictObject({
   agent: nameSchema,
   input: z.unknown().optional(),
   by: person.optional(),
   tags: z.array(nameSchema).max(50).optional(),
+  scope: scopeSchema.optional(),
+  context: contextSchema.optional(),
   budget: budgetSchema.optional(),
   /** Set when the task is already in the store: the run must take it up, never create it. */
   existing: z.strictObject({ deposit: z.string().optional() }).optional(),

@@ -24,6 +24,8 @@ export interface Config {
   /** Worker Versioning, as in Temporal's worker options. Tasks follow the current build, whatever the default behaviour. */
   workerDeploymentOptions?: WorkerOptions['workerDeploymentOptions'];
   notifiers?: Notifier[];
+  /** The ISO 4217 code, such as `USD`, in which people are shown money. Nothing is converted. */
+  currency?: string;
   /** How long a worker may be silent before its steps count as lost. Ten seconds, unless set. */
   heartbeatTimeout?: Duration;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { RefusalCode } from './errors';
 import { LIMITS } from './limits';
+import { scopeSchema } from './commands';
 import { durationSchema, isPlaceholder, nameSchema } from './parse';
 
 const actor = {
@@ -20,6 +21,7 @@ export const fleetNameSchema = nameSchema.regex(/^[^\p{Cc}\p{Cs}]*$/u, 'expected
 const selectorSchema = z.strictObject({
   agent: fleetNameSchema.optional(),
   tags: z.array(nameSchema).max(50).optional(),
+  scope: scopeSchema.optional(),
 });
 
 /** Strict, since a misspelt selector would hold every task. */
@@ -72,6 +74,7 @@ export interface FleetSummary extends Partial<Tally> {
   name: string;
   state: 'draining' | 'paused' | 'releasing' | 'released';
   agent?: string;
+  scope?: string;
   tags?: string[];
   by?: string;
   reason?: string;

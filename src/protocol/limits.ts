@@ -10,6 +10,8 @@ export const LIMITS = {
   batchInput: 8 * MB,
   /** A task's input, or a signal's. Both travel through Temporal, whose limit is 2 MiB. */
   payload: 1 * MB,
+  /** A task's context, which goes into its history with each step. */
+  context: 4 * 1024,
   progress: 64 * 1024,
   /** Characters that one call streams. The rest is left out, with a note. */
   streamed: 1_000_000,

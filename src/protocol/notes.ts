@@ -10,6 +10,8 @@ export interface StepNotes {
   asked?: Json;
   /** The version of the agent that found this call to need no approval, by a rule that the gate cannot run. */
   exempt?: number;
+  /** The unscoped business key that reviewers have been warned of. */
+  twin?: string;
   /** No code runs for it. The engine ends it: it is a sleep, a wait for a message, or a request to undo a step. */
   passive?: true;
   /** Its tool is an agent. */

@@ -1,6 +1,7 @@
 import type { Meter } from './budget';
 import type { Hold } from './checkpoint';
 import type { Json } from './json';
+import type { Tenant } from './tenant';
 
 /** Something that a person should hear of. Text in it may come from a model or a user: treat it as text. */
 export type Notice = {
@@ -12,11 +13,19 @@ export type Notice = {
   namespace: string;
 } & NoticeEvent;
 
-export type NoticeEvent = (TaskEvent & { task: string; agent: string }) | FleetEvent;
+export type NoticeEvent =
+  (TaskEvent & { task: string; agent: string; tenant?: Tenant; currency?: string }) | FleetEvent;
 
 export type TaskEvent =
-  /** `input` is the held step's, or `{ $omitted: bytes }` when it is large. */
-  | { type: 'held' | 'reminder' | 'escalated'; hold: Hold; input?: Json; approvers?: string[] }
+  /** `input` is the held step's, or `{ $omitted: bytes }` when it is large. `summary` is its effect's line, and `micros` its declared cost. */
+  | {
+      type: 'held' | 'reminder' | 'escalated';
+      hold: Hold;
+      input?: Json;
+      approvers?: string[];
+      summary?: string;
+      micros?: number;
+    }
   /** `withdrawn` says why a call that needed approval will not run. It may come after the notice of its approval. */
   | { type: 'lifted'; hold: Hold; withdrawn?: string }
   | { type: 'refused'; code: string; message: string }
@@ -58,3 +67,8 @@ export interface NoticeActivities {
   holdpointNotifiers(): Promise<string[]>;
   holdpointNotify(notifier: string, notice: Notice): Promise<Delivery>;
 }
+
+/** Marks a notice that says only that a request has one more approval, and a notifier that wants those. No other gets them. */
+export const PROGRESS = { progress: true };
+
+export const showsProgress = (marked: Notice | Notifier) => 'progress' in marked;

@@ -42,3 +42,8 @@ export function parse<T>(schema: z.ZodType<T>, value: unknown, root: string, fai
 export function parseDefinition<T>(schema: z.ZodType<T>, value: unknown, root: string): T {
   return parse(schema, value, root, (problem) => new HoldpointError('invalid-definition', `${problem}.`));
 }
+
+export const currencySchema = z
+  .string()
+  .refine((code) => Intl.supportedValuesOf('currency').includes(code), 'expected an ISO 4217 code, such as "USD"')
+  .optional();

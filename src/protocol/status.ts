@@ -1,4 +1,4 @@
-import type { Hold, Status } from './checkpoint';
+import type { Approval, Hold, Status } from './checkpoint';
 
 export function hasEnded(status: Status): boolean {
   return status === 'completed' || status === 'failed' || status === 'cancelled';
@@ -29,4 +29,9 @@ export function holdId(hold: Hold): string {
   if ('request' in hold) return hold.request;
   if (hold.kind === 'budget') return `budget:${hold.name}:${hold.limit}:${hold.max}:${hold.since}`;
   return hold.kind === 'fleet' ? hold.id : `operator:${hold.task ?? hold.from ?? ''}:${hold.since}`;
+}
+
+/** The approvals given that have not gone stale. */
+export function standing({ given, policy: { staleAfter = Infinity } }: Approval, now: number): Approval['given'] {
+  return given.filter(({ at }) => now <= Date.parse(at) + staleAfter);
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { HoldpointClient } from '../client';
 import type { Checkpoint, Hold, HoldOf } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
+import { tenantOf } from '../protocol/tenant';
 import { parseDefinition } from '../protocol/parse';
 import { requestOf, stepOf } from '../protocol/status';
 import type { FinishedCall, UserCodeCall } from './channel';
@@ -32,7 +33,7 @@ async function decide(run: Run, owner: Checkpoint, hold: HoldOf<'approval'>): Pr
   const { policy, given } = step.approval;
   const by = policy.approvers?.find((one) => !given.some(({ by }) => by === one)) ?? `reviewer-${given.length + 1}`;
   const { approve = () => true } = run.rehearsal.options;
-  const request = { agent: owner.agent.name, step: step.name, tool: step.tool, input: step.input };
+  const request = { agent: owner.agent.name, step: step.name, tool: step.tool, input: step.input, ...tenantOf(owner) };
   // The script is asked once for a step that needs several approvals. Asked again, it might edit its own edit for ever.
   const verdict = given.length > 0 || parseDefinition(verdictSchema, await approve(request), 'approve()');
 

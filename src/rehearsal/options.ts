@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { aFunction, timeoutSchema } from '../agent/options';
 import { budgetSchema, type Budget } from '../protocol/budget';
+import { startSchema } from '../protocol/commands';
+import type { Tenant } from '../protocol/tenant';
 import { exact, type Json } from '../protocol/json';
 import { durationSchema, nameSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 import type { Check } from './report';
 
-export interface StandInContext {
+export interface StandInContext extends Tenant {
   task: string;
   step: string;
   idempotencyKey: string;
@@ -20,7 +22,7 @@ interface Answering {
   standIn(this: void, input: unknown, context: StandInContext): unknown;
 }
 
-export interface ApprovalRequest {
+export interface ApprovalRequest extends Tenant {
   agent: string;
   step: string;
   tool: string;
@@ -33,7 +35,7 @@ export type ScriptedVerdict = boolean | { reject: string } | { input: unknown };
 export type Counts = number | Record<string, number>;
 
 /** The world that an agent is rehearsed in. An effect is named `purchase`, its undo `undo:purchase`, and a child agent's `buyer.purchase`. */
-export interface RehearsalScript {
+export interface RehearsalScript extends Tenant {
   /** What runs in the place of each effect. */
   standIns?: Record<string, StandIn>;
   /** The provider's running totals, such as its number of charges. It is asked before and after each run. */
@@ -105,6 +107,8 @@ export const scriptSchema = z.strictObject({
   ending: z.enum(ENDINGS).optional(),
   id: nameSchema.optional(),
   tags: z.array(nameSchema).default([]),
+  scope: startSchema.shape.scope,
+  context: startSchema.shape.context,
   approve: aFunction.optional(),
   messages: z.array(z.json()).default([]),
   ignore: z.array(text).default([]),

@@ -219,9 +219,9 @@ export class Run {
   private async drive(): Promise<string | undefined> {
     const { options, agent } = this.rehearsal;
     await this.startWorker();
-    const { input, budget } = options;
+    const { input, budget, scope, context } = options;
     const tags = [...new Set(['rehearsal', ...options.tags])];
-    await this.client.start(agent, { id: this.id, input, budget, by: 'rehearsal', tags });
+    await this.client.start(agent, { id: this.id, input, budget, by: 'rehearsal', tags, scope, context });
     for (let acted = false; !this.over;) {
       const settled = this.task.settled();
       this.waits.push(settled);

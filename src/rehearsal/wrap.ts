@@ -7,6 +7,7 @@ import { cold, JOURNAL, type HasJournal } from '../agent/function/journal';
 import { recorderOf } from '../agent/function/program';
 import type { Plan } from '../agent/plan';
 import type { Effect, EffectContext, Tool, ToolContext } from '../agent/tool';
+import { tenantOf } from '../protocol/tenant';
 import { mapTools } from '../testing/memory/stand-ins';
 import { runClosure, stored } from './answers';
 import type { UserCodeCall, FinishedCall, RehearsalSide, Remote, Setup } from './channel';
@@ -51,8 +52,8 @@ export function wrapAgent(root: Agent, setup: Setup, ask: Remote<RehearsalSide>)
     throw new AttemptError('The rehearsal lost the result of this call.', { retryAfter: 0 });
   }
 
-  async function standIn(tool: string, input: unknown, { task, step, idempotencyKey }: EffectContext) {
-    const reply = await ask('standIn', { tool, input, context: { task, step, idempotencyKey } });
+  async function standIn(tool: string, input: unknown, { task, step, idempotencyKey, ...rest }: EffectContext) {
+    const reply = await ask('standIn', { tool, input, context: { task, step, idempotencyKey, ...tenantOf(rest) } });
     if ('result' in reply) return reply.result;
     throw new (reply.notApplied ? NotApplied : AttemptError)(reply.error, reply.retry);
   }

@@ -1,6 +1,6 @@
 import type { Limits, LimitChanges, Spend, Tab } from '../protocol/budget';
 import type { Fence } from '../protocol/calls';
-import type { Head, Verdict } from '../protocol/checkpoint';
+import type { Head, Hold, Verdict } from '../protocol/checkpoint';
 import type { EventBody } from '../protocol/events';
 import type { Change } from '../protocol/inventory';
 import type { Json } from '../protocol/json';
@@ -122,6 +122,8 @@ export interface TaskRecord extends Span, Tab {
   news?: { latest: number; urgent: number; heard: number };
   /** For a plan with `listen`: a count of what it must hear before any step starts, and the last that it heard. While it is `undecided`, only its latest batch runs. */
   listening?: { latest: number; heard: number; undecided?: true };
+  /** For reviewers: the declared cost of each step that needs approval, and the JSON Schema of each tool whose input they may edit. */
+  asked?: { costs: { step: string; micros: number }[]; forms: { tool: string; schema: Json }[] };
   /** On the outermost task with the barrier: which of it and its descendants have an open approval or doubt. */
   asking?: string[];
   caller?: Caller;
@@ -154,6 +156,25 @@ export interface EventsRecord {
   events: StoredEvent[];
   /** Set on a row of tokens, which is deleted when that reply is saved or withdrawn. */
   reply?: string;
+}
+
+/** Says that a task has a hold that waits on a person. The task's own record is the truth. */
+export interface WaitingRecord {
+  task: string;
+  id: string;
+  kind: Hold['kind'];
+  /** Empty for a task with none. */
+  scope: string;
+  /** The same for all who wait on one limit of one budget, and otherwise empty. */
+  topic: string;
+  since: number;
+  changed: number;
+}
+
+/** A small fact that belongs to no task. */
+export interface MemoRecord {
+  id: string;
+  value: Json;
 }
 
 export interface CheckpointRecord extends Span {

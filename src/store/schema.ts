@@ -37,6 +37,17 @@ const ADDITIONS: Additions = {
   events: [
     table('events', 'family, n', 'family TEXT NOT NULL, n INTEGER NOT NULL, task TEXT NOT NULL, reply TEXT NOT NULL'),
   ],
+  waiting: [
+    table(
+      'waiting',
+      'task, id',
+      'task TEXT NOT NULL, id TEXT NOT NULL, kind TEXT NOT NULL, scope TEXT NOT NULL, topic TEXT NOT NULL, since BIGINT NOT NULL, changed BIGINT NOT NULL',
+    ),
+    'CREATE INDEX waiting_by_age ON holdpoint.waiting (namespace, since)',
+    'CREATE INDEX waiting_by_scope ON holdpoint.waiting (namespace, scope, since)',
+    'CREATE INDEX waiting_by_kind ON holdpoint.waiting (namespace, kind, topic, scope, changed)',
+    table('memos', 'id', 'id TEXT NOT NULL'),
+  ],
 };
 
 /** The store's id and the additions that it has, if there is a store. */

@@ -8,6 +8,7 @@ import { eventPositions, type EventPositions } from './events';
 import { guarded, unavailable } from './failures';
 import type * as Records from './records';
 import { migrateStore } from './schema';
+import { tallyWaiting, type Tally } from './waiting';
 import { Table, type Layout } from './table';
 
 const DEFAULT_STORE = '.holdpoint/store.db';
@@ -42,6 +43,20 @@ function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[]) 
       ({ family, n, task, reply = '' }: Records.EventsRecord) => ({ family, n, task, reply }),
       true,
     ),
+    waiting: table(
+      'waiting',
+      ['task', 'id'],
+      ({ task, id, kind, scope, topic, since, changed }: Records.WaitingRecord) => ({
+        task,
+        id,
+        kind,
+        scope,
+        topic,
+        since,
+        changed,
+      }),
+    ),
+    memos: table('memos', ['id'], ({ id }: Records.MemoRecord) => ({ id })),
     workers: table('workers', ['id'], ({ id }: Records.WorkerRecord) => ({ id })),
   };
 }
@@ -64,6 +79,7 @@ export type Db = Tables &
   Pick<Sql, 'lock'> & {
     now: number;
     positions: EventPositions;
+    tally(scopes?: readonly string[]): Promise<Tally[]>;
     /** A client can meet a store that no worker has added a table to yet. */
     has(table: keyof Tables): Promise<boolean>;
     /** Whether the row with this key went through a codec, be it this store's or not. */
@@ -144,6 +160,7 @@ export function storeOn(
         ...tables,
         now: await sql.now,
         positions,
+        tally: (scopes) => tallyWaiting(sql, about.namespace, scopes),
         has: async (table) => (await sql.all(driver.probe, [table])).length > 0,
         lock: (name) => sql.lock(name),
         isEncoded: (table, key) => isEncoded(sql, table, { namespace: about.namespace, ...key }),

@@ -73,6 +73,17 @@ export class Table<Doc, Columns extends Record<string, Param>> {
     });
   }
 
+  /** The keys of the rows, with nothing decoded. Those that tie in the order come in any. */
+  keys(filter: Filter<Columns> = {}, { by, limit }: Order<Columns> = {}): Promise<Partial<Columns>[]> {
+    const { where, params } = this.where(filter);
+    const { key, name } = this.layout;
+    const order = `${by ? ` ORDER BY ${by}` : ''}${limit ? ' LIMIT ?' : ''}`;
+    return this.sql.all(
+      `SELECT ${key.join(', ')} FROM holdpoint.${name} WHERE ${where}${order}`,
+      limit ? [...params, limit] : params,
+    );
+  }
+
   /** Like `find`, for callers that can do something about a damaged row. */
   async scan(filter: Filter<Columns> = {}, ordering?: Order<Columns>): Promise<Row<Doc, Columns>[]> {
     const { ahead } = this;

@@ -84,7 +84,11 @@ export async function findTask(db: Db, id: string): Promise<TaskRecord | undefin
 export async function requireTask(db: Db, id: string): Promise<TaskRecord> {
   const task = await findTask(db, id);
   if (task) return task;
-  throw new HoldpointError(
+  throw unknownTask(id);
+}
+
+export function unknownTask(id: string): HoldpointError {
+  return new HoldpointError(
     'unknown-task',
     `The store has no task ${id}. Run \`holdpoint list\` to see those that it has.`,
   );

@@ -1,4 +1,4 @@
-import { HoldpointError } from '../protocol/errors';
+import { HoldpointError, Refusal } from '../protocol/errors';
 import type { WorkerRecord } from './records';
 import type { Db } from './store';
 
@@ -21,4 +21,15 @@ export async function refuseBesideRelease(db: Db, taskQueue: string, what: strin
     'invalid-definition',
     `${problem}. Upgrade every worker first, and deploy this code afterwards.`,
   );
+}
+
+export async function hasOlderWorker(db: Db): Promise<boolean> {
+  return (await liveWorkers(db)).some(({ format }) => format === undefined);
+}
+
+/** On any queue, such a worker would take one tenant's hold or budget for everyone's. */
+export async function refuseScopeBesideRelease(db: Db, { scope }: { scope?: string | null }): Promise<void> {
+  if (!scope || !(await hasOlderWorker(db))) return;
+  const problem = 'A worker of holdpoint 0.1.0 uses this store, and it knows nothing of scopes';
+  throw new Refusal('invalid-command', `${problem}. Nothing was changed. Upgrade every worker first.`);
 }

@@ -16,7 +16,7 @@ import { aFunction } from '../agent/options';
 import type { Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
 import { VERSIONED_ACTIVITY } from '../protocol/names';
-import { durationSchema, parseDefinition } from '../protocol/parse';
+import { currencySchema, durationSchema, parseDefinition } from '../protocol/parse';
 import { checkSameCodecs } from '../store/codec-check';
 import { openStore } from '../store/store';
 import { warnOfUnbundled, workflowInterceptorModule } from './bundle';
@@ -29,6 +29,7 @@ export interface AttachOptions extends Pick<
   Config,
   | 'store'
   | 'notifiers'
+  | 'currency'
   | 'heartbeatTimeout'
   | 'payloadConverterPath'
   | 'failureConverterPath'
@@ -69,6 +70,7 @@ const crash = (error: Error) =>
 
 const settingsSchema = z.object({
   notifiers: z.array(aFunction).optional(),
+  currency: currencySchema,
   heartbeatTimeout: durationSchema.refine((millis) => millis >= 1000, 'expected at least one second').prefault('10s'),
 });
 
@@ -130,6 +132,7 @@ export async function withHoldpoint<Activities extends object = object>(
     clock: systemClock,
     agents,
     notifiers,
+    currency: holdpoint.currency,
     heartbeat,
     private: codecs.length > 0,
     onBrokenPromise: process.env.HOLDPOINT_ASSERT ? crash : undefined,

@@ -1,10 +1,11 @@
 import { Runtime as Temporal } from '@temporalio/worker';
 import { troublesOf, type Runtime } from '../engine/runtime';
+import { tendIndex } from '../engine/task/inbox';
 import { checkWorkerCodec } from '../store/codec-check';
 import type { WorkerRecord } from '../store/records';
 import { undosOf } from '../agent/lookup';
 import { FORMAT } from '../protocol/checkpoint';
-import { refuseBesideRelease } from '../store/workers';
+import { liveWorkers, refuseBesideRelease } from '../store/workers';
 import { watchConnections } from './connections';
 
 const FORGET_AFTER = 3_600_000;
@@ -50,13 +51,26 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
       if (!doc || doc.until < db.now - FORGET_AFTER) db.workers.delete(key);
     }
   });
+  let isAlone = (await store.read((db) => liveWorkers(db))).length === 0;
   await put();
+
+  // Beside the renewals, which a long rebuild must not hold up. If it fails, the next one tries again.
+  let tending: Promise<unknown> | undefined;
+  const tend = () =>
+    (tending ??= tendIndex(store, isAlone)
+      .then(
+        () => (isAlone = false),
+        () => undefined,
+      )
+      .finally(() => (tending = undefined)));
+  void tend();
 
   let renewing: Promise<void> | undefined;
   let failing = false;
   async function tick(): Promise<void> {
     try {
       await renew();
+      void tend();
       failing = false;
     } catch {
       if (!failing)
@@ -73,6 +87,7 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
   return async () => {
     clearInterval(timer);
     await renewing;
+    await tending;
     await store.write(locks, (db) => db.workers.delete({ id })).catch(() => undefined);
   };
 }

@@ -68,12 +68,13 @@ function signalOf(
   }
 }
 
-function remedyOf(remedy: Remedy, task: string): string {
+function remedyOf(remedy: Remedy, task: string, fleet?: string): string {
   const { label, target, consequence = [] } = remedy;
   if (remedy.command === 'status') return `**${label}:** open the workflow ${codeSpan(target, PROSE)}.`;
   if (remedy.command === 'fleet resume' || (remedy.command === 'budget' && remedy.scope === 'fleet')) {
     const command = ['holdpoint', remedy.command, target, ...flagsOf(remedy)].join(' ');
-    return `**${label}:** run ${codeSpan(command, PROSE)}.`;
+    const or = fleet && `, or send the workflow ${codeSpan(fleet, PROSE)} the signal **resume**`;
+    return `**${label}:** run ${codeSpan(command, PROSE)}${or ?? ''}.`;
   }
   const [input, changes] = signalOf(remedy);
   const send = `**${label}:** send ${target === task ? '' : `task ${codeSpan(target, PROSE)} `}the signal **${remedy.command}**`;
@@ -83,13 +84,15 @@ function remedyOf(remedy: Remedy, task: string): string {
   ]);
 }
 
-function sectionOf(hold: Hold, head: Head, pending: PendingStep[]): string {
+function sectionOf(hold: Hold, head: Head, { pending = [], fleets = {} }: Partial<Snapshot> = {}): string {
   const { state, title, facts, step, advice, remedies } = presentHold(hold, { ...head, pending });
   const call = 'step' in hold && hold.step !== undefined && say`step ${hold.step}, tool ${hold.tool}`;
   const where = hold.task ? `, in child task ${codeSpan(hold.task, PROSE)}` : '';
-  const steps = remedies.map((remedy) => remedyOf(remedy, head.task));
+  const steps = remedies.map((remedy) =>
+    remedyOf(remedy, head.task, hold.kind === 'fleet' ? fleets[hold.id] : undefined),
+  );
   return join([
-    `### ${call ? `${state}: ${words(call)}` : words(title)}`,
+    `### ${call ? `${state}: ${step?.summary ? `${codeSpan(step.summary, PROSE)}, ` : ''}${words(call)}` : words(title)}`,
     `Since ${time(hold.since)}${where}.${hold.reason ? ` ${codeSpan(hold.reason, PROSE)}` : ''}`,
     step && inputOf(step),
     facts.map(([label, value]) => `- ${label}: ${words(value)}`).join('\n'),
@@ -157,7 +160,7 @@ export function detailsOf({ snapshot, head: carried, problem, verdicts }: State)
   let room = ROOM.all - bytesOf(join([...parts, closing]));
   let shown = 0;
   for (const hold of holds) {
-    const section = sectionOf(hold, head, snapshot?.pending ?? []);
+    const section = sectionOf(hold, head, snapshot);
     if ((room -= bytesOf(section) + 2) < 0) break;
     parts.push(section);
     shown++;

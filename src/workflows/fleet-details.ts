@@ -1,4 +1,5 @@
 import type { FleetSummary } from '../protocol/fleet';
+import { termsOf } from '../protocol/selector';
 import { codeSpan } from '../present/markdown';
 
 const HEADLINES: Record<FleetSummary['state'], string> = {
@@ -12,13 +13,10 @@ const HEADLINES: Record<FleetSummary['state'], string> = {
 export function fleetDetails(summary: FleetSummary | undefined, remarks: (string | undefined)[]): string {
   const notes = remarks.flatMap((remark) => (remark ? `**Note:** ${codeSpan(remark, 1500)}` : []));
   if (!summary) return ['**Starting.**', ...notes].join('\n\n');
-  const { name, state, agent, tags = [], by, reason, held, sealed, waiting = 0, refused = 0, movedTo } = summary;
+  const { name, state, agent, scope, tags = [], by, reason, held, sealed, waiting = 0, refused = 0, movedTo } = summary;
   if (movedTo) return `Workflow ${codeSpan(movedTo)} now looks after fleet hold ${codeSpan(name)}.`;
   const closed = state === 'draining' || state === 'paused';
-  const selector = [
-    ...(agent ? [`agent ${codeSpan(agent)}`] : []),
-    ...tags.slice(0, 5).map((tag) => `tag ${codeSpan(tag)}`),
-  ];
+  const selector = termsOf({ agent, scope, tags: tags.slice(0, 5) }, (name) => codeSpan(name));
   const counted =
     held === 0 ? 'no task matches yet; those that start later are held' : `${sealed} of ${held} tasks sealed`;
   const facts = [

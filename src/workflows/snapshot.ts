@@ -4,7 +4,7 @@ import { patch } from '../protocol/inventory';
 import type { Json } from '../protocol/json';
 
 /** The workflow's copy of the task, for its query. It is bounded however long the task runs. */
-export interface Snapshot extends Pick<View, 'head' | 'moreHolds'> {
+export interface Snapshot extends Pick<View, 'head' | 'moreHolds' | 'fleets'> {
   pending: PendingStep[];
   excerpt: Excerpt;
 }
@@ -31,6 +31,7 @@ export function updateSnapshot(snapshot: Snapshot | undefined, view: View): Snap
   return {
     head: view.head,
     moreHolds: view.moreHolds,
+    fleets: view.fleets,
     pending: [...pending.values()],
     excerpt: {
       ...was,

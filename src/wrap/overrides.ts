@@ -29,7 +29,7 @@ export interface Foreign {
 
 export const badDefinition = (problem: string) => new HoldpointError('invalid-definition', problem);
 
-export const EFFECT_OPTIONS = ['approval', 'edit', 'key', 'recover', 'settle', 'notApplied', 'undo'];
+export const EFFECT_OPTIONS = ['approval', 'describe', 'edit', 'key', 'recover', 'settle', 'notApplied', 'undo'];
 
 /** A mistyped name would leave a tool without the approval that was meant for it. */
 export function checkOverrides(overrides: object, names: string[]): void {

@@ -46,6 +46,7 @@ describeInBrowser("a reviewer's slips on the review page", () => {
     const { task, request } = await asking();
     const page = await open(taskUrl(url, task.id), 'reviewer');
     await button(page, 'Edit…').click();
+    await button(page, 'Edit as JSON').click();
     await page.getByRole('textbox', { name: 'Input' }).fill('{"sku": "tea", "cents": 100, "cents": 90000}');
     await sees(page, 'This has the key "cents" twice');
     expect(await button(page, 'Approve with these changes').isDisabled()).toBe(true);

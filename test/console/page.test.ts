@@ -69,6 +69,10 @@ describeInBrowser('the review page', () => {
     expect(shop.charges()).toHaveLength(0);
 
     // The printed link leaves the token with the browser, so that a notification's link then works.
+    await page.getByLabel('Or paste the token').fill(` ${server.link}`);
+    await page.keyboard.press('Enter');
+    await button(page, 'Approve').waitFor();
+    await page.evaluate('localStorage.clear()');
     await page.goto(server.link);
     await sees(page, task.id);
     expect(page.url()).not.toContain(server.token);
@@ -94,6 +98,7 @@ describeInBrowser('the review page', () => {
     await button(other, 'Approve').click();
 
     await button(editor, 'Edit…').click();
+    await button(editor, 'Edit as JSON').click();
     const [input, submit] = [
       editor.getByRole('textbox', { name: 'Input' }),
       button(editor, 'Approve with these changes'),

@@ -3,7 +3,7 @@ import Database from 'better-sqlite3';
 import express from 'express';
 import { createConsole, startConsole } from 'holdpoint/console';
 import { spawnEntry, runEntry } from '../support/processes';
-import { heldFor, latch, onEnd, rig, uniqueId } from '../support/rig';
+import { eventually, heldFor, latch, onEnd, rig, uniqueId } from '../support/rig';
 import { authenticate, desk, listen } from './desk';
 
 const as = (name: string) => ({ cookie: `user=${name}` });
@@ -161,12 +161,15 @@ test('a resume from a page that shows an older checkpoint is refused', async () 
   await heldFor(task, 'operator');
 });
 
-test('with 2,000 tasks waiting, the inbox sends one page, oldest first, and reads the store once for all', async () => {
-  const made = await desk();
-  const { asking, client } = made;
+test('with 2,000 tasks that a worker of 0.1.0 left waiting, the inbox is right at once, and soon reads only its page', async () => {
+  const codec = encryption();
+  const decode = jest.spyOn(codec, 'decode');
+  const made = await desk({ codecs: [codec], heartbeatTimeout: '2s' });
+  const { asking, url, worker } = made;
   const { task } = await asking();
   const store = await made.openStore();
   await store.write({ gate: 'shared' }, async (db) => {
+    db.workers.put({ id: 'old', taskQueue: 'old', agents: [], until: db.now + 600_000 });
     const original = (await db.tasks.get(task.id))!;
     for (let n = 1; n < 2000; n++) {
       const copy = structuredClone(original);
@@ -175,22 +178,22 @@ test('with 2,000 tasks waiting, the inbox sends one page, oldest first, and read
       db.tasks.put(copy);
     }
   });
-  const list = jest.spyOn(client, 'list');
-  const handler = createConsole({ client, authenticate });
-  // A reading is shared for only a second, so the first request waits for the second to arrive.
-  const both = latch();
-  let arrived = 0;
-  const url = await listen((request, response) => {
-    if (++arrived === 2) both.open();
-    void both.pass().then(() => handler(request, response));
-  });
+  async function check() {
+    const first = await view(url, 'inbox');
+    expect(first.counts).toEqual({ all: 2000, approval: 2000 });
+    expect(first.items.map((item) => item.task)).toEqual(Array.from({ length: 50 }, (_, n) => `copy-${1999 - n}`));
+  }
+  await check();
+  const isIndexed = async () => (await store.read((db) => db.memos.get(INDEXED))) !== undefined;
+  await eventually(isIndexed, (indexed) => !indexed);
+  await store.write({ gate: 'shared' }, (db) => db.workers.delete({ id: 'old' }));
+  await eventually(isIndexed);
+  await worker!.shutdown();
 
-  const [first, found] = await Promise.all([view(url, 'inbox'), view(url, 'inbox&search=COPY-777+purchase')]);
-  expect(list).toHaveBeenCalledTimes(1);
-  expect(first.counts).toEqual({ all: 2000, approval: 2000 });
-  expect(first.items.map((item) => item.task)).toEqual(Array.from({ length: 50 }, (_, n) => `copy-${1999 - n}`));
-  expect(found.items).toMatchObject([{ task: 'copy-777' }]);
-
+  decode.mockClear();
+  await check();
+  expect(decode.mock.calls.length).toBeLessThan(60);
+  expect((await view(url, 'inbox&search=COPY-777+purchase+tea')).items).toMatchObject([{ task: 'copy-777' }]);
   const etag = (await fetch(`${url}?view=inbox`, { headers: as('auditor') })).headers.get('etag')!;
   const again = await fetch(`${url}?view=inbox`, { headers: { ...as('auditor'), 'if-none-match': etag } });
   expect(again.status).toBe(304);

@@ -1,8 +1,9 @@
 import type { Limits } from '../../protocol/budget';
 import type { CompletedStep, Inventory, PendingStep } from '../../protocol/checkpoint';
+import type { Tenant } from '../../protocol/tenant';
 
 /** What a function is replayed against. */
-export interface Journal extends Pick<Inventory, 'input' | 'artifacts' | 'conversation'> {
+export interface Journal extends Tenant, Pick<Inventory, 'input' | 'artifacts' | 'conversation'> {
   task: string;
   /** Only the first `length` count: the list is shared with later transactions, which may not commit. */
   completed: readonly CompletedStep[];

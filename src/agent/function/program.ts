@@ -5,6 +5,7 @@ import { HoldpointError } from '../../protocol/errors';
 import { exact, type Json } from '../../protocol/json';
 import { BUILT_IN } from '../../protocol/names';
 import { parse } from '../../protocol/parse';
+import { tenantOf } from '../../protocol/tenant';
 import { PASSIVE_TOOLS } from '../built-in';
 import { TaskFailure } from '../errors';
 import type { Agent, Plan, Tools } from '../plan';
@@ -53,14 +54,18 @@ function fail(reason: string): never {
   throw new TaskFailure(reason);
 }
 
-function begin({ input: schema, tools, run, watch }: Source, { task, input }: Journal, dropped: AbortSignal): Replay {
+function begin(
+  { input: schema, tools, run, watch }: Source,
+  { task, input, ...journal }: Journal,
+  dropped: AbortSignal,
+): Replay {
   const misfit = (problem: string) =>
     new HoldpointError('invalid-decision', `The task no longer fits its agent: ${problem}.`);
   const parsed = parse(schema, structuredClone(input), 'input', misfit);
   return new Replay(
     async (replay) =>
       await run(
-        { task, input: parsed, step: stepFunction(replay, tools), fail },
+        { task, ...tenantOf(journal), input: parsed, step: stepFunction(replay, tools), fail },
         {
           converse: (turns) => (replay.conversation = exact(turns, 'conversation') as Json[]),
           exempt: (name) => Object.assign(replay.calls.get(name)?.request ?? {}, { exempt: true }),

@@ -67,7 +67,12 @@ export function stepFunction(replay: Replay, tools: Tools): StepFunction {
         parseDefinition(aFunction, closure, 'code');
         parseDefinition(recordSchema, options, 'options');
         const own = parseDefinition(optionsSchema, { onFailure }, 'options');
-        return { tool: BUILT_IN.record, input: exact(options, 'options'), closure, ...own };
+        return {
+          tool: BUILT_IN.record,
+          input: exact(options, 'options'),
+          closure: closure as Request['closure'],
+          ...own,
+        };
       }),
     sleep: (name, time) =>
       ask(name, () => ({

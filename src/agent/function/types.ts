@@ -1,5 +1,6 @@
 import type { Cost } from '../../protocol/budget';
 import type { Message } from '../../protocol/checkpoint';
+import type { Tenant } from '../../protocol/tenant';
 import type { Duration } from '../../protocol/time';
 import type { Retry } from '../options';
 import type { InputOf, ResultOf, Tools } from '../plan';
@@ -56,7 +57,7 @@ export interface StepFunction<T extends Tools = Tools> {
   artifact(name: string, value: unknown): void;
 }
 
-export interface RunContext<Input = unknown, T extends Tools = Tools> {
+export interface RunContext<Input = unknown, T extends Tools = Tools> extends Tenant {
   task: string;
   input: Input;
   step: StepFunction<T>;

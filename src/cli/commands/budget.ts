@@ -6,14 +6,15 @@ import { count, indent, nameSome, safe, table } from '../../present/text';
 import { UsageError } from '../exit';
 import { duration, nonEmpty, repeated, wholeNumber } from '../flags';
 import { damageLines } from '../fleet-text';
+import { termsOf } from '../../protocol/selector';
 import { action, type Session } from '../session';
 
 const LIMIT_FLAGS = ['cents', 'micros', 'tokens', 'steps', 'time', 'repeats', 'warnAt'] as const;
-const SHARED_FLAGS = ['period', 'start', 'agent', 'tag', 'remove'] as const;
+const SHARED_FLAGS = ['period', 'start', 'agent', 'tag', 'scope', 'remove'] as const;
 
 type LimitFlags = Partial<Record<(typeof LIMIT_FLAGS)[number], number | 'none'>>;
 type Options = LimitFlags &
-  Pick<SharedBudgetOptions, 'period' | 'start' | 'agent' | 'reason'> & {
+  Pick<SharedBudgetOptions, 'period' | 'start' | 'agent' | 'scope' | 'reason'> & {
     shared?: boolean;
     tag?: string[];
     remove?: boolean;
@@ -44,8 +45,8 @@ function usage(limits: Limits, spent: Spend): string {
   return indent(table([['', 'USED', 'LIMIT'], ...rows, ...repeats]));
 }
 
-function describe({ name, selector: { agent, tags = [] }, limits, spent, until, held }: SharedBudget): string {
-  const covers = [...(agent ? [`agent ${agent}`] : []), ...tags.map((tag) => `tag ${tag}`)].join(' and ');
+function describe({ name, selector, limits, spent, until, held }: SharedBudget): string {
+  const covers = termsOf(selector).join(' and ');
   const holds = held.length > 0 ? ` It holds ${count(held.length, 'task')}.` : '';
   const heading = safe`Shared budget ${name} covers ${covers || 'every task'}. This period ends at ${until}.${holds}`;
   return `${heading}\n${usage(limits, spent)}`;
@@ -77,8 +78,8 @@ async function taskBudget(session: Session, id: string, options: Options): Promi
 
 async function sharedBudget(session: Session, name: string, options: Options): Promise<void> {
   const { budgets } = await session.client();
-  const { period, start, agent, tag: tags, reason, remove } = options;
-  const changes = { limits: limitsOf(options), period, start, agent, tags };
+  const { period, start, agent, scope, tag: tags, reason, remove } = options;
+  const changes = { limits: limitsOf(options), period, start, agent, scope, tags };
   const unknown = () =>
     new Refusal('unknown-budget', `There is no shared budget ${name}. Run \`holdpoint budget\` to list them.`);
 
@@ -138,6 +139,7 @@ export function register(program: Command): void {
     .option('--period <duration>', 'shared: how often its spend goes back to zero', duration)
     .option('--start <time>', 'shared: a time at which a period begins, such as 2030-01-01T00:00:00Z')
     .option('--agent <name>', "shared: cover only this agent's tasks", nonEmpty)
+    .option('--scope <scope>', 'shared: cover only tasks of this scope', nonEmpty)
     .option('--tag <tag>', 'shared: cover only tasks with this tag (repeatable)', repeated)
     .addOption(new Option('--remove', 'shared: remove it').conflicts([...LIMIT_FLAGS, ...SHARED_FLAGS.slice(0, -1)]))
     .addHelpText('after', '\nEach limit is a new total, not an increase. "none" removes it.')

@@ -14,7 +14,7 @@ interface Common {
   wait: boolean;
   timeout?: number;
 }
-type PauseFlags = Common & { agent?: string; tag?: string[]; deadline?: number; dryRun?: boolean };
+type PauseFlags = Common & { agent?: string; scope?: string; tag?: string[]; deadline?: number; dryRun?: boolean };
 type ResumeFlags = Common & { rate?: number; report?: string };
 
 function rate(text: string): number {
@@ -55,6 +55,7 @@ async function pause(session: Session, name: string, { tag: tags, dryRun, ...fla
   if (dryRun) {
     const matches = await fleet.preview(name, {
       agent: flags.agent,
+      scope: flags.scope,
       tags,
       onDamaged: ({ problem }) => session.note(safe`Warning: ${problem}`),
     });
@@ -105,6 +106,7 @@ export function register(program: Command): void {
     .command('pause <name>')
     .description('hold every matching task, later ones too; succeeds when all are sealed and nothing is in flight')
     .option('--agent <agent>', 'only tasks of this agent, and their children', nonEmpty)
+    .option('--scope <scope>', 'only tasks of this scope', nonEmpty)
     .option('--tag <tag>', 'only tasks with this tag; repeat it to require several', repeated)
     .option('--reason <text>', 'why, for the report and the audit trail')
     .option('--deadline <duration>', 'abort steps that are still running after this long', duration)

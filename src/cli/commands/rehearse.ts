@@ -15,6 +15,7 @@ interface Flags extends Pick<
   standIn?: [string, string][];
   ignore?: string[];
   tag?: string[];
+  scope?: string;
   staging?: boolean;
 }
 
@@ -56,6 +57,7 @@ async function run(session: Session, module: string, flags: Flags): Promise<void
     ignore: [...(script.ignore ?? []), ...(flags.ignore ?? [])],
     ending: flags.ending ?? script.ending,
     id: flags.id ?? script.id,
+    scope: flags.scope ?? script.scope,
     tags: [...(script.tags ?? []), ...(flags.tag ?? [])],
     report: path,
     signal: stop.signal,
@@ -75,6 +77,7 @@ export function register(program: Command): void {
     .option('--agent <name>', 'the agent, if the module has several', nonEmpty)
     .option('--input <json>', "the task's input: JSON, a file, or - for stdin (default: {})")
     .option('--id <id>', "the task's id, as the agent's code is given it", nonEmpty)
+    .option('--scope <scope>', "the task's scope")
     .option('--tag <tag>', 'a tag for the task (repeatable)', repeated)
     .addOption(
       new Option('--ending <how>', 'how the task rightly ends (default: completed)').choices([

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import type { DamagedTask, TaskSummary } from '../../client';
 import type { Budget } from '../../protocol/budget';
 import type { Hold, Status } from '../../protocol/checkpoint';
+import type { Tenant } from '../../protocol/tenant';
 import { safe, table } from '../../present/text';
 import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
 import { damageLines } from '../fleet-text';
@@ -16,13 +17,17 @@ interface StartFlags {
   input: string;
   tag?: string[];
   budget?: string;
+  scope?: string;
+  context?: string;
 }
 
-async function start(session: Session, agent: string, { id, tag: tags, ...flags }: StartFlags): Promise<void> {
+async function start(session: Session, agent: string, { id, tag: tags, scope, ...flags }: StartFlags): Promise<void> {
   const input = await readJson(flags.input, '--input');
   const budget = flags.budget === undefined ? undefined : ((await readJson(flags.budget, '--budget')) as Budget);
+  const context =
+    flags.context === undefined ? undefined : ((await readJson(flags.context, '--context')) as Tenant['context']);
   const client = await session.client();
-  const { checked } = await client.start(agent, { id, input, by: session.by, tags, budget });
+  const { checked } = await client.start(agent, { id, input, by: session.by, tags, budget, scope, context });
   if (!checked) {
     const { taskQueue } = await session.link();
     session.note(
@@ -69,6 +74,7 @@ interface ListFlags {
   status?: Status[];
   hold?: Hold['kind'][];
   tag?: string[];
+  scope?: string;
   limit?: number;
 }
 
@@ -79,6 +85,8 @@ export function register(program: Command): void {
     .requiredOption('--id <task>', 'names this one job for good', nonEmpty)
     .option('--input <json>', "the task's input: JSON, a file, or - for stdin", '{}')
     .option('--tag <tag>', 'a tag for lists, fleet holds and shared budgets; repeat it for more', repeated)
+    .option('--scope <scope>', 'the customer that it works for', nonEmpty)
+    .option('--context <json>', 'an object with what else its code must know of them')
     .option('--budget <json>', `limits in place of the agent's, such as '{"cents": 5000, "steps": 50}'`)
     .action(action(start));
 
@@ -121,12 +129,13 @@ export function register(program: Command): void {
     .option('--status <statuses>', `any of ${STATUSES.join(', ')}`, someOf(STATUSES))
     .option('--hold <kinds>', `any of ${HOLDS.join(', ')}`, someOf(HOLDS))
     .option('--tag <tag>', 'only tasks with this tag; repeat it to require more', repeated)
+    .option('--scope <scope>', 'only tasks of this scope', nonEmpty)
     .option('--limit <count>', 'at most this many', wholeNumber)
     .action(
-      action(async (session, { agent, status, hold, tag: tags, limit }: ListFlags) => {
+      action(async (session, { agent, status, hold, tag: tags, scope, limit }: ListFlags) => {
         const damaged: DamagedTask[] = [];
         const onDamaged = (task: DamagedTask) => damaged.push(task);
-        const tasks = await (await session.client()).list({ agent, status, hold, tags, limit, onDamaged });
+        const tasks = await (await session.client()).list({ agent, status, hold, tags, scope, limit, onDamaged });
         session.print(tasks, () => listing(tasks, damaged));
         for (const warning of damageLines(damaged)) session.note(warning);
       }),

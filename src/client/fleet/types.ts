@@ -15,7 +15,7 @@ interface FleetOptions {
   onProgress?: (status: FleetStatus) => void;
 }
 
-/** A task must have the agent and all of the tags. With neither, every task is held. */
+/** A task must have the agent, the scope and all of the tags. With none, every task is held. */
 export interface FleetPauseOptions extends Selector, FleetOptions {
   /** Steps still running after this long are aborted. */
   deadline?: Duration;

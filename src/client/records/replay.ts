@@ -1,4 +1,5 @@
 import type { Agent } from '../../agent/agent';
+import { tenantOf } from '../../protocol/tenant';
 import { SILENT } from '../../agent/stream';
 import { planContext, waitingSteps, type Facts } from '../../agent/context';
 import { checkDecision, type Decided } from '../../agent/decision';
@@ -127,10 +128,18 @@ export async function replayOn(
   const rejected = ifRejected ? pending.filter(isHeld) : [];
   const completed = [...inventory.completed, ...rejected.map((step) => turnedDown(checkpoint, step))];
   const left = pending.filter((step) => !rejected.includes(step));
-  const journal = { ...inventory, task: head.task, completed, length: completed.length, pending: left };
+  const journal = {
+    ...inventory,
+    ...tenantOf(head),
+    task: head.task,
+    completed,
+    length: completed.length,
+    pending: left,
+  };
   const steps = new Map(completed.map((step) => [step.name, step]));
   const facts = {
     task: head.task,
+    ...tenantOf(head),
     budget: head.budget,
     spent: head.spend,
     inventory,
@@ -147,7 +156,13 @@ export async function replayOn(
   };
   try {
     const returned = await callPlan(agent, facts, cost);
-    const decided = checkDecision(agent, { namespace, task: head.task }, facts, inventory.messages.length, returned);
+    const decided = checkDecision(
+      agent,
+      { namespace, task: head.task, scope: head.scope },
+      facts,
+      inventory.messages.length,
+      returned,
+    );
     return { ...replay, decision: shown(decided, pending), changes: changesOf(inventory, decided) };
   } catch (error) {
     return { ...replay, decision: { next: 'error', error: messageOf(error) }, changes: [] };

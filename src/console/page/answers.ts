@@ -1,13 +1,16 @@
-import { amountInWords, describeRaise, limitName, readAmount } from '../../present/amounts';
-import { readExactJson } from '../../present/exact-json';
+import { describeRaise, limitName, readAmount } from '../../present/amounts';
+import type { Json } from '../../protocol/json';
 import type { Phrase } from '../../present/phrase';
 import type { Remedy, RemedyOf } from '../../present/remedy';
 import type { PendingStep, Seal } from '../../protocol/checkpoint';
 import { diff } from '../../protocol/diff';
 import type { Command } from '../commands';
 import { button, field, fill, form, h, type Child } from './dom';
-import { words } from './format';
-import { visibleJson } from './invisible';
+import { inputForm, type InputForm } from './form';
+import { amount, money, words } from './format';
+import { jsonField } from './json-field';
+import type { Reply } from './send';
+import { visibleJson } from '../../present/invisible';
 import { decider } from './presses';
 import { differencesOf } from './value';
 
@@ -16,7 +19,9 @@ export interface Desk {
   step?: PendingStep;
   /** Of the checkpoint that is on the screen. */
   seal: () => Seal | undefined;
-  send: (command: Command) => void;
+  /** The JSON Schema of the step's input. */
+  form?: Json;
+  send: (command: Command) => Promise<Reply>;
   /** Says what follows from an answer, and is kept true as the queue changes. */
   outlook: (consequence: Phrase) => HTMLElement;
   /** Puts a form in the place of the buttons, or with none brings them back. */
@@ -38,31 +43,10 @@ function opener({ show }: Desk, label: string, make: () => HTMLElement): HTMLEle
   return element;
 }
 
-function hasMinusZero(value: unknown): boolean {
-  return typeof value === 'object' && value !== null ? Object.values(value).some(hasMinusZero) : Object.is(value, -0);
-}
-
-/** A field that a form can be sent with only while it holds JSON. `changed` gets `undefined` while it does not. */
-function jsonField(text: string, changed: (value: unknown, problem?: string) => void): HTMLTextAreaElement {
-  const rows = String(Math.min(Math.max(text.split('\n').length + 1, 3), 18));
-  const input = h('textarea', { class: 'json', rows, spellcheck: 'false', autocapitalize: 'off' });
-  input.value = text;
-  input.addEventListener('input', () => {
-    let reading = input.value.trim() ? readExactJson(input.value) : { value: undefined };
-    // The one value that parses exactly and would change on its way to the server.
-    if ('value' in reading && hasMinusZero(reading.value))
-      reading = { problem: 'has -0, which cannot be stored. Write 0' };
-    const problem = 'problem' in reading ? `This ${reading.problem}.` : undefined;
-    input.setCustomValidity(problem ?? '');
-    changed('value' in reading ? reading.value : undefined, problem);
-  });
-  return input;
-}
-
 function reasonForm(desk: Desk, label: string, { consequence = [] }: Remedy, command: Command): HTMLElement {
   const reason = h('textarea', { rows: '2', required: true, maxlength: '4000' });
   reason.addEventListener('input', () => reason.setCustomValidity(reason.value.trim() ? '' : 'Give a reason.'));
-  const submit = () => desk.send({ ...command, reason: reason.value.trim() });
+  const submit = () => void desk.send({ ...command, reason: reason.value.trim() });
   return form(submit, field('Reason', reason), desk.outlook(consequence), footer(desk, h('button', 'danger', label)));
 }
 
@@ -71,24 +55,53 @@ function editForm(
   { target: task, request }: RemedyOf<'approve'>,
   { input: asked, effective, approval }: PendingStep,
 ): HTMLElement {
-  let input: unknown;
+  let input: Json | undefined = asked;
+  let fields: InputForm | undefined;
   const unchanged = () => hint('Nothing differs from what the agent asked for.');
   const changes = h('div', { 'aria-live': 'polite' }, unchanged());
   const submit = h('button', { class: 'primary', disabled: true }, 'Approve with these changes');
-  const editor = jsonField(visibleJson(asked), (value, problem) => {
+  function changed(value: Json | undefined, problem?: string) {
     input = value;
     const differences = value === undefined ? [] : diff(asked, value, 'input');
     submit.disabled = differences.length === 0;
     if (value === undefined) fill(changes, h('p', 'invalid', problem ?? 'The input cannot be empty.'));
     else fill(changes, submit.disabled ? unchanged() : differencesOf(differences));
-  });
-  return form(
-    () => desk.send({ command: 'approve', task, request, input }),
-    h('div', 'editor', field('Input', editor), h('div', 'field', h('span', {}, 'Changes'), changes)),
+  }
+
+  const editor = h('div', 'parts');
+  const swap = button(
+    '',
+    () => (show(!fields), editor.querySelector<HTMLElement>('input, textarea, select')?.focus()),
+    'link',
+  );
+  /** The other editor starts from the last input that could be read. */
+  function show(asForm: boolean) {
+    const from = input === undefined ? asked : input;
+    fields = asForm ? inputForm(desk.form ?? {}, from, changed) : undefined;
+    swap.textContent = asForm ? 'Edit as JSON' : 'Edit in the form';
+    fill(
+      editor,
+      fields?.element ?? field('Input', jsonField(visibleJson(from), changed as (value: unknown) => void)),
+      swap,
+    );
+    changed(from);
+  }
+  show(true);
+  const send = () =>
+    void desk.send({ command: 'approve', task, request, input }).then(({ message }) => fields?.refuse(message));
+  const element = form(
+    send,
+    h('div', 'editor', editor, h('div', 'field', h('span', {}, 'Changes'), changes)),
     effective !== undefined && hint("This is the input before the tool's schema, which is applied to your edit too."),
     approval && approval.policy.count > 1 && hint('An edit voids the approvals given so far.'),
     footer(desk, submit),
   );
+  // Enter in a field must not approve.
+  element.addEventListener(
+    'keydown',
+    (event) => event.key === 'Enter' && event.target instanceof HTMLInputElement && event.preventDefault(),
+  );
+  return element;
 }
 
 function appliedForm(desk: Desk, remedy: RemedyOf<'resolve'> & { applied: true }): HTMLElement {
@@ -104,7 +117,8 @@ function appliedForm(desk: Desk, remedy: RemedyOf<'resolve'> & { applied: true }
     editor.addEventListener('input', () => editor.value.trim() || editor.setCustomValidity('Give a result.'));
   const reason = h('input', { maxlength: '4000' });
   return form(
-    () => desk.send({ command: 'resolve', task, request, applied: true, result, reason: reason.value || undefined }),
+    () =>
+      void desk.send({ command: 'resolve', task, request, applied: true, result, reason: reason.value || undefined }),
     field('Result, as JSON', editor),
     problems,
     hint(`The agent gets this as what the call returned${needsResult ? '' : ', or null if you leave it empty'}.`),
@@ -118,21 +132,23 @@ function raiseForm({ send }: Desk, { scope, target: name, limit, max, least, sug
   let to = 0;
   const input = h('input', { required: true, autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' });
   const reading = h('p', { 'aria-live': 'polite' });
-  const lowest = `It must be at least ${amountInWords(limit, least)}.`;
+  const lowest = `It must be at least ${amount(limit, least)}.`;
   input.addEventListener('input', () => {
-    const read = readAmount(limit, input.value);
+    const read = readAmount(limit, input.value, money.currency);
     to = 'amount' in read ? read.amount : 0;
-    const problem =
-      'problem' in read ? read.problem : to < least && `${amountInWords(limit, to)} is too low. ${lowest}`;
+    const problem = 'problem' in read ? read.problem : to < least && `${amount(limit, to)} is too low. ${lowest}`;
     input.setCustomValidity(problem || '');
     reading.className = problem ? 'invalid' : '';
-    fill(reading, input.value && (problem || h('b', {}, `This raises the limit ${describeRaise(limit, max, to)}.`)));
+    fill(
+      reading,
+      input.value && (problem || h('b', {}, `This raises the limit ${describeRaise(limit, max, to, money.currency)}.`)),
+    );
   });
   return form(
-    () => send({ command: 'budget', scope, name, limit, from: max, to }),
+    () => void send({ command: 'budget', scope, name, limit, from: max, to }),
     actions(field(`New limit on ${limitName(limit)}`, input), decider(h('button', 'primary', 'Raise the limit'))),
     reading,
-    hint(`It is a total, not an increase: for example, ${amountInWords(limit, suggested)}. ${lowest}`),
+    hint(`It is a total, not an increase: for example, ${amount(limit, suggested)}. ${lowest}`),
   );
 }
 
@@ -142,7 +158,7 @@ function controlFor(remedy: Remedy, desk: Desk): Child {
   switch (remedy.command) {
     case 'approve':
       return [
-        decider(button(label, () => send({ command: 'approve', task, request: remedy.request }), 'primary')),
+        decider(button(label, () => void send({ command: 'approve', task, request: remedy.request }), 'primary')),
         step && remedy.editable && opener(desk, 'Edit', () => editForm(desk, remedy, step)),
       ];
     case 'reject':
@@ -159,7 +175,7 @@ function controlFor(remedy: Remedy, desk: Desk): Child {
       );
     }
     case 'resume':
-      return decider(button(label, () => send({ command: 'resume', task, seal: seal() }), 'primary'));
+      return decider(button(label, () => void send({ command: 'resume', task, seal: seal() }), 'primary'));
     case 'budget':
       return raiseForm(desk, remedy);
     case 'cancel':

@@ -41,7 +41,7 @@ async function ask(query: Record<string, string>, init: RequestInit, headers: Re
     ...init,
     headers: { ...headers, ...(secret && { 'x-holdpoint-token': secret }) },
     redirect: 'manual',
-    signal: AbortSignal.timeout(60_000),
+    signal: AbortSignal.any([AbortSignal.timeout(60_000), ...(init.signal ? [init.signal] : [])]),
   }).catch(() => Promise.reject(new Problem('unreachable', lost)));
   if (response.status === 304) return undefined;
   const body = (await response.json().catch(() => undefined)) as Partial<Problem> | undefined;
@@ -66,6 +66,17 @@ export function reader<View>(view: string): (query?: Record<string, string>) => 
 
 export async function readOnce<View>(view: string, query?: Record<string, string>): Promise<View> {
   return (await reader<View>(view)(query)) as View;
+}
+
+/** Calls `changed` whenever the server says that a view may have changed, until `signal` fires. A hidden tab keeps no connection. */
+export async function watch(query: { id?: string }, changed: () => void, signal: AbortSignal): Promise<void> {
+  for (let mark = ''; !signal.aborted; await new Promise((resolve) => setTimeout(resolve, 300))) {
+    if (document.hidden) continue;
+    const answer = await ask({ view: 'change', ...query, mark }, { signal }, {}, '').catch(() => undefined);
+    if (answer?.body !== mark && !signal.aborted) changed();
+    if (answer) mark = String(answer.body);
+    else await new Promise((resolve) => setTimeout(resolve, 2000));
+  }
 }
 
 export async function post(command: Command): Promise<Outcome> {

@@ -2,14 +2,16 @@ import { presentHold, type PresentedHold } from '../../present/hold';
 import type { Phrase } from '../../present/phrase';
 import { describeQueued, outlookOf, QUEUE_ORDER, QUEUE_UNREAD, type QueuedCommand } from '../../present/queued';
 import type { Remedy } from '../../present/remedy';
-import type { Hold } from '../../protocol/checkpoint';
+import type { Hold, PendingStep } from '../../protocol/checkpoint';
 import { diff } from '../../protocol/diff';
+import { notesOf } from '../../protocol/notes';
 import { holdId } from '../../protocol/status';
 import type { Command } from '../commands';
 import type { TaskView } from '../views';
 import { controlsFor } from './answers';
 import { disclosure, fill, h, live, type Child } from './dom';
-import { code, facts, kindBadge, overrun, titleOf, when, words } from './format';
+import { amount, code, facts, kindBadge, overrun, titleOf, when, words } from './format';
+import { nextButton } from './place';
 import type { Context } from './screen';
 import { replyNote, send, type Reply } from './send';
 import { callOf, differencesOf, thrownBox } from './value';
@@ -40,11 +42,25 @@ function detailsOf({ facts: known, advice }: Pick<PresentedHold, 'facts' | 'advi
   return [known.length > 0 && facts(...known.map(factOf)), advice.length > 0 && h('p', 'muted', sentences)];
 }
 
-function headingOf(hold: Hold, step?: string): Child {
+function headingOf({
+  hold,
+  step,
+  micros,
+}: {
+  hold: Hold;
+  step?: Pick<PendingStep, 'name' | 'summary'>;
+  micros?: number;
+}): Child {
   const reason = hold.kind === 'budget' ? overrun(hold) : hold.reason;
   return [
-    h('header', {}, h('h2', {}, titleOf(hold)), kindBadge(hold)),
-    facts(step && `Step ${step}`, when(hold.since), 'request' in hold && code(hold.request)),
+    h('header', {}, h('h2', {}, step?.summary ?? titleOf(hold)), kindBadge(hold)),
+    facts(
+      step?.summary && titleOf(hold),
+      micros !== undefined && h('b', {}, amount('micros', micros)),
+      step && `Step ${step.name}`,
+      when(hold.since),
+      'request' in hold && code(hold.request),
+    ),
     reason && h('p', 'prose', reason),
   ];
 }
@@ -58,9 +74,10 @@ export function queueNote({ queued, unread }: Queue): Child {
 }
 
 /** How the trail says that a hold ended. */
-function endingOf(hold: Hold, { trail }: TaskView): Child {
+function endingOf(hold: Hold, { trail, checkpoint }: TaskView): Child {
   const id = holdId(hold);
-  const lifted = trail.findLast((entry) => entry.type === 'lifted' && holdId(entry.hold) === id);
+  const at = trail.findLastIndex((entry) => entry.type === 'lifted' && holdId(entry.hold) === id);
+  const [lifted, next] = at < 0 ? [] : trail.slice(at);
   const answers = trail.filter((entry) => entry.type !== 'completed' && 'request' in entry && entry.request === id);
   const last = answers.at(-1);
   const by = lifted?.by ? ` by ${lifted.by}` : '';
@@ -80,6 +97,11 @@ function endingOf(hold: Hold, { trail }: TaskView): Child {
     return note('good', `Approved by ${approvers.join(' and ')}${because}`);
   }
   if (hold.kind === 'budget') return note('plain', 'This limit no longer holds the task.');
+  const ended = next?.type === 'completed' && checkpoint.completed.find(({ name }) => name === next.step);
+  const why = ended ? ended.outcome === 'failed' && ended.error : next?.type === 'cancelled' && next.reason;
+  if (why && ended && notesOf(ended).withdrawn) return note('plain', why);
+  if (why) return note('plain', `Given up${by}: ${why}`);
+  if (hold.kind === 'failure' && by) return note('plain', `Tried again${by}.`);
   return note('plain', by ? `Closed${by}.` : 'This request is no longer open. The timeline says why.');
 }
 
@@ -96,7 +118,12 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
   let ahead: Queue = { queued: [], unread: false };
   let consequence: Phrase = [];
   const present = (current: Hold) =>
-    presentHold(current, { ...view.checkpoint, diagnosis: view.diagnosis, signedIn: session.authenticated });
+    presentHold(current, {
+      ...view.checkpoint,
+      diagnosis: view.diagnosis,
+      signedIn: session.authenticated,
+      currency: session.currency,
+    });
   const { step } = present(hold);
 
   const [details, queue, ending, replies] = [h('div', 'parts'), h('div'), h('div'), h('div')];
@@ -115,7 +142,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
     buttons.hidden = Boolean(form);
     opened.hidden = !form;
     fill(opened, form);
-    const next = form ? form.querySelector('textarea') : opener;
+    const next = form ? form.querySelector('input, textarea, select') : opener;
     (next instanceof HTMLElement && next.isConnected ? next : outcome).focus();
     opener = from ?? null;
     showReply(undefined);
@@ -134,6 +161,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
     showReply(answer);
     controls.disabled = false;
     refresh();
+    return answer;
   }
   const follows = h('p', 'muted');
   const showFollows = live(follows, words);
@@ -145,7 +173,8 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
   const desk = {
     step,
     seal: () => view.checkpoint.seal,
-    send: (command: Command) => void submit(command),
+    form: first.asked?.forms.find(({ tool }) => tool === step?.tool)?.schema,
+    send: submit,
     show,
     outlook,
   };
@@ -155,6 +184,8 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
     return h('p', 'muted', 'You are a viewer, and cannot decide.');
   });
   opened.hidden = true;
+  // A refusal was of what the form held then.
+  opened.addEventListener('input', () => reply?.tone === 'bad' && showReply(undefined));
 
   const trace = h('div');
   // A doubt is settled at the provider, so there the stack is kept out of the way.
@@ -166,7 +197,8 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
   });
   const heading = h('div', 'parts');
   // A doubt stays the same request when it is learnt that its effect did happen.
-  const showHeading = live(heading, (current: Hold) => headingOf(current, step?.name));
+  const showHeading = live(heading, headingOf);
+  const micros = step?.reserved?.cost.micros ?? first.asked?.costs.find((cost) => cost.step === step?.name)?.micros;
   const element = h(
     'article',
     `card request ${hold.kind}`,
@@ -188,7 +220,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
       const current = view.checkpoint.holds.find((one) => !one.task && holdId(one) === holdId(hold));
       if (current) {
         const { facts, thrown, advice, remedies } = present(current);
-        showHeading(current);
+        showHeading({ hold: current, step: step && { name: step.name, summary: step.summary }, micros });
         showDetails({ facts, advice });
         showThrown(thrown);
         const answers = queued.filter(
@@ -211,7 +243,15 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
       element.classList.add('closed');
       if (controls.contains(document.activeElement)) outcome.focus({ preventScroll: true });
       for (const part of [details, queue, controls]) part.remove();
-      fill(ending, endingOf(hold, view));
+      fill(
+        ending,
+        endingOf(hold, view),
+        h(
+          'div',
+          'actions',
+          nextButton(view.checkpoint.task, () => hold),
+        ),
+      );
       showReply(reply);
     },
   };

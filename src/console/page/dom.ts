@@ -1,4 +1,4 @@
-import { reveal } from './invisible';
+import { reveal } from '../../present/invisible';
 
 export type Child = Node | string | false | null | undefined | Child[];
 type Attributes = Record<string, string | boolean | undefined | ((event: Event) => void)>;

@@ -22,8 +22,8 @@ const CHECKS: Record<keyof FleetReport['checks'], string> = {
   doubtsOpen: 'No effect is in doubt',
 };
 
-function scopeOf({ agent, tags = [] }: Selector): string {
-  return `Every task${agent ? ` of agent ${agent}` : ''}${tags.length > 0 ? ` tagged ${tags.join(' and ')}` : ''}`;
+function scopeOf({ agent, tags = [], scope }: Selector): string {
+  return `Every task${scope ? ` in scope ${scope}` : ''}${agent ? ` of agent ${agent}` : ''}${tags.length > 0 ? ` tagged ${tags.join(' and ')}` : ''}`;
 }
 
 function figures(entries: Record<string, string | undefined>): HTMLElement {
@@ -134,7 +134,14 @@ function holdCard({ name, latest }: Identity) {
     report,
     latest && h('div', 'actions', ask),
   );
-  return { element, update: live(status, statusOf) };
+  const showStatus = live(status, statusOf);
+  let state: FleetStatus['state'] | undefined;
+  function update(hold: FleetStatus) {
+    showStatus(hold);
+    if (hold.state !== state && report.hasChildNodes()) void load();
+    state = hold.state;
+  }
+  return { element, update };
 }
 
 function budgetCard({ name, selector, limits, spent, until, held }: SharedBudget): HTMLElement {

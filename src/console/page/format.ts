@@ -14,6 +14,10 @@ const KINDS: Record<Hold['kind'], string> = {
   fleet: 'Fleet hold',
 };
 
+/** The deployment's, once the session has been read. */
+export const money: { currency?: string } = {};
+export const amount = (limit: Limit, value: number) => amountInWords(limit, value, money.currency);
+
 export const count = (n: number) => n.toLocaleString('en');
 export const plural = (n: number, noun: string) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
@@ -21,14 +25,15 @@ export const sentence = (text: string) => text.charAt(0).toUpperCase() + text.sl
 export function span(millis: number): string {
   const units = { d: 86_400_000, h: 3_600_000, min: 60_000 };
   for (const [unit, size] of Object.entries(units))
-    if (millis >= size * (unit === 'min' ? 1 : 2)) return `${Math.floor(millis / size)} ${unit}`;
+    if (millis >= size * 2) return `${Math.floor(millis / size)} ${unit}`;
   return millis < 1000 ? `${Math.round(millis)} ms` : `${Math.floor(millis / 100) / 10} s`;
 }
 
 function relative(at: string): string {
   const ahead = Date.parse(at) - Date.now();
   if (ahead > 0) return `in ${span(Math.ceil(ahead / 1000) * 1000)}`;
-  return ahead > -60_000 ? 'just now' : `${span(-ahead)} ago`;
+  if (ahead > -120_000) return ahead > -60_000 ? 'just now' : '1 min ago';
+  return `${span(-ahead)} ago`;
 }
 
 /** Browsers put special spaces in a time, which would be marked as invisible characters. */
@@ -44,6 +49,13 @@ export function clock(at: string): HTMLElement {
   const today = new Date(at).toDateString() === new Date().toDateString();
   const text = local(at, { dateStyle: today ? undefined : 'medium', timeStyle: 'medium' });
   return h('time', { datetime: at, title: title(at) }, text);
+}
+
+/** A message from the server, with its times in the reader's own zone. */
+export function withClocks(message: string): Child {
+  return message
+    .split(/(\d{4}-\d\d-\d\dT[\d:.]{8,12}Z)/)
+    .map((part, n) => (n % 2 && !isNaN(Date.parse(part)) ? clock(part) : part));
 }
 
 export function refreshTimes(): void {
@@ -76,8 +88,8 @@ export const titleOf = (hold: Hold) => words(wordingOf(hold).title);
 
 export function overrun({ limit, max, used, need }: HoldOf<'budget'>): string {
   if (limit === 'repeats') return `The same call was asked for ${used} times running, which looks like a loop.`;
-  const more = need > 0 ? `, and the next call needs ${amountInWords(limit, need)}` : '';
-  return `${sentence(limitName(limit))}: ${amountInWords(limit, used)} of ${amountInWords(limit, max)} is used${more}.`;
+  const more = need > 0 ? `, and the next call needs ${amount(limit, need)}` : '';
+  return `${sentence(limitName(limit))}: ${amount(limit, used)} of ${amount(limit, max)} is used${more}.`;
 }
 
 function meter(limit: Limit, used: number, max?: number): HTMLElement {
@@ -89,8 +101,8 @@ function meter(limit: Limit, used: number, max?: number): HTMLElement {
     h(
       'span',
       {},
-      h('b', {}, amountInWords(limit, used)),
-      max !== undefined && h('span', 'muted', ` of ${amountInWords(limit, max)}`),
+      h('b', {}, amount(limit, used)),
+      max !== undefined && h('span', 'muted', ` of ${amount(limit, max)}`),
     ),
     max !== undefined && h('progress', { value: String(max ? used : 1), max: String(max || 1), 'aria-label': name }),
   );

@@ -3,7 +3,7 @@ import type { CompletedStep } from '../../protocol/checkpoint';
 import { isObject, type Json } from '../../protocol/json';
 import type { TaskView } from '../views';
 import { button, disclosure, h, liveList, type Child } from './dom';
-import { badge, clock, code, count, facts, words } from './format';
+import { badge, clock, code, count, facts, withClocks, words } from './format';
 import { callOf, thrownBox, valueBox } from './value';
 
 const SHOWN = 12;
@@ -71,7 +71,7 @@ export function turnRow(turn: Json): HTMLElement {
 export function stepRow(step: CompletedStep): HTMLElement {
   const tone = ({ done: 'completed', failed: 'failed', rejected: 'plain' } as const)[step.outcome];
   const outcome = 'reusedFrom' in step ? badge('paused', 'reused') : badge(tone, step.outcome);
-  const summary = [code(step.tool), h('span', 'muted', step.name), outcome];
+  const summary = [code(step.tool), h('span', 'muted', step.summary ?? step.name), outcome];
   const content = () => [
     labelled(step.editedBy ? `Input, as edited by ${step.editedBy}` : 'Input', callOf(step, folded)),
     step.outcome === 'done' && labelled('Result', folded(step.result)),
@@ -105,7 +105,7 @@ export function entryRow(entry: TaskView['trail'][number]): HTMLElement {
   return h(
     'li',
     tone,
-    h('p', {}, text),
+    h('p', {}, withClocks(text)),
     thrown && disclosure('What was thrown', () => thrownBox(undefined, thrown)),
     facts(clock(at), by && [h('b', {}, by), ' ', proof]),
   );

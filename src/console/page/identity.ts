@@ -1,8 +1,8 @@
-import type { Session } from '../access';
+import type { Session } from '../session';
 import type { Command } from '../commands';
 import { declaredName, Problem, readOnce } from './api';
 import { field, fill, h } from './dom';
-import { badge } from './format';
+import { badge, money } from './format';
 
 /** The corner of the header that says who decides. Tabs share a sign-in and a typed name, so it can go out of date. */
 export const identity = h('div', 'who');
@@ -11,7 +11,8 @@ typed.addEventListener('input', () => declaredName.set(typed.value));
 let shown: Session | undefined;
 
 export async function showIdentityAfresh(): Promise<Session> {
-  const { name, role, authenticated } = (shown = await readOnce<Session>('session'));
+  const { name, role, authenticated, currency } = (shown = await readOnce<Session>('session'));
+  money.currency = currency;
   typed.value = declaredName.get() ?? name;
   if (authenticated || role === 'viewer') {
     const viewer = role === 'viewer' && badge('plain', 'Viewer');

@@ -1,11 +1,13 @@
+import type { Inbox, InboxItem } from '../../access/inbox';
 import { nameSome } from '../../present/text';
-import type { Inbox, InboxItem } from '../inbox';
+import { holdId } from '../../protocol/status';
 import { reader } from './api';
 import { button, fill, h, live, liveList } from './dom';
-import { count, emptyState, facts, kindBadge, overrun, plural, taskHref, taskLink, titleOf, when } from './format';
+import { count, emptyState, facts, taskLink } from './format';
+import { PAGE, place as query, placeQuery } from './place';
+import { rowLink } from './row';
 import type { Context, Screen } from './screen';
 
-const PAGE = 50;
 const FILTERS = {
   all: 'All',
   approval: 'Approvals',
@@ -16,24 +18,39 @@ const FILTERS = {
 };
 type Filter = keyof typeof FILTERS;
 
-/** Outlives the screen, so that a reviewer comes back from a task to the list that they left. */
-const query = { kind: 'all' as Filter, search: '', limit: PAGE };
+/** Only an approval whose whole input the list has can be decided with others. */
+const canChoose = ({ hold, call }: InboxItem) => hold.kind === 'approval' && call?.input !== undefined;
 
-function row(item: InboxItem): HTMLElement {
-  const { task, agent, hold, others } = item;
-  const reason = hold.kind === 'budget' ? overrun(hold) : hold.reason;
-  const step = 'step' in hold && hold.step && `step ${hold.step}`;
-  const what = [
-    h('b', {}, titleOf(hold)),
-    facts(others > 0 ? `${task} and ${plural(others, 'other task')}` : task, agent, step),
-    reason && h('p', 'reason', reason),
-  ];
-  const due = hold.kind === 'approval' && hold.expiresAt && h('span', 'due', 'due ', when(hold.expiresAt));
-  const times = h('div', 'times', when(hold.since), due);
-  return h('li', {}, h('a', { href: taskHref(task) }, kindBadge(hold), h('div', 'what', what), times));
-}
+export function inboxScreen({ refresh, session }: Context): Screen {
+  const { chosen } = query;
+  const together = h('div', { class: 'toast', role: 'status' });
+  const showChosen = live<number>(together, (size) => {
+    const clear = () => (
+      chosen.clear(),
+      list.querySelectorAll('input').forEach((box) => (box.checked = false)),
+      showChosen(0)
+    );
+    return (
+      size > 0 && [
+        button(`Review ${size} together`, () => (location.hash = '#/together'), 'primary'),
+        button('Clear', clear),
+      ]
+    );
+  });
+  function row(item: InboxItem): HTMLElement {
+    const id = holdId(item.hold);
+    const box = h('input', {
+      type: 'checkbox',
+      checked: chosen.has(id),
+      'aria-label': `Choose ${item.call?.summary ?? item.task}`,
+    });
+    box.addEventListener(
+      'input',
+      () => (box.checked ? chosen.set(id, item) : chosen.delete(id), showChosen(chosen.size)),
+    );
+    return h('li', {}, session.role === 'reviewer' && h('label', 'choose', canChoose(item) && box), rowLink(item));
+  }
 
-export function inboxScreen({ refresh }: Context): Screen {
   const read = reader<Inbox>('inbox');
   const change = (changes: Partial<typeof query>) => (Object.assign(query, { limit: PAGE }, changes), refresh());
 
@@ -50,7 +67,7 @@ export function inboxScreen({ refresh }: Context): Screen {
       ),
     };
   });
-  const label = 'Search, or give a task id';
+  const label = 'Search calls, or give a task id';
   const search = h('input', { type: 'search', value: query.search, placeholder: label, 'aria-label': label });
   search.addEventListener('input', () => change({ search: search.value.trim() }));
 
@@ -67,7 +84,7 @@ export function inboxScreen({ refresh }: Context): Screen {
     );
   });
   const empty = h('div');
-  const showEmpty = live<Omit<typeof query, 'limit'> | undefined>(empty, (asked) => {
+  const showEmpty = live<Pick<typeof query, 'kind' | 'search'> | undefined>(empty, (asked) => {
     if (!asked) return undefined;
     if (asked.search)
       return emptyState('Nothing here fits that', ['If it is an id, open task ', taskLink(asked.search), '.']);
@@ -92,10 +109,14 @@ export function inboxScreen({ refresh }: Context): Screen {
       list,
       empty,
       more,
+      together,
     ),
+    watches: {},
+    shown: () => scrollTo(0, query.scroll),
+    close: () => void (list.isConnected && (query.scroll = scrollY)),
     async load() {
-      const { kind, search, limit } = query;
-      inbox = (await read({ kind, search, limit: String(limit) })) ?? inbox;
+      const { kind, search } = query;
+      inbox = (await read(placeQuery())) ?? inbox;
       if (!inbox) return;
       const { counts, items, damaged } = inbox;
       showDamage(damaged);
@@ -104,8 +125,13 @@ export function inboxScreen({ refresh }: Context): Screen {
         filter.total.textContent = count(counts[filter.kind] ?? 0);
       }
       showItems(items);
+      // A request that has gone from the whole list has been decided.
+      const listed = new Set(items.map(({ hold }) => holdId(hold)));
+      for (const id of kind === 'all' && !search && items.length >= (counts.all ?? 0) ? chosen.keys() : [])
+        if (!listed.has(id)) chosen.delete(id);
+      showChosen(chosen.size);
       showEmpty(items.length === 0 ? { kind, search } : undefined);
-      more.hidden = items.length >= (counts[kind] ?? 0);
+      more.hidden = items.length >= (counts[kind as Filter] ?? 0);
     },
   };
 }

@@ -1,6 +1,6 @@
-import type { Session } from '../access';
+import type { Session } from '../session';
 import type { Health } from '../views';
-import { reader, token } from './api';
+import { reader, token, watch } from './api';
 import { button, field, fill, form, h, live } from './dom';
 import { emptyState, refreshTimes } from './format';
 import { fleetsScreen } from './fleets';
@@ -9,6 +9,7 @@ import { inboxScreen } from './inbox';
 import { ignoreRepeatedPresses } from './presses';
 import { poll, type Context, type Screen } from './screen';
 import { taskScreen } from './task';
+import { togetherScreen } from './together';
 
 const links = { inbox: h('a', { href: '#/' }, 'Inbox'), fleets: h('a', { href: '#/fleets' }, 'Fleets') };
 const warnings = h('div', { class: 'warnings', role: 'status' });
@@ -33,7 +34,11 @@ const showTrouble = live<typeof trouble>(warnings, ({ stale, health }) => {
 
 function tokenForm(): HTMLElement {
   const input = h('input', { type: 'password', required: true, autocomplete: 'off' });
-  const submit = () => (token.set(input.value.trim()), route());
+  // People paste the whole link.
+  const submit = () => (
+    token.set(new URLSearchParams(input.value.trim().split('#')[1]).get('token') ?? input.value.trim()),
+    route()
+  );
   return form(submit, field('Or paste the token', input), h('button', 'primary', 'Continue'));
 }
 
@@ -53,6 +58,7 @@ function problemState(code: string, message: string): HTMLElement {
 
 function screenFor(hash: string, context: Context): Screen {
   const id = /^#\/tasks\/(.+)/.exec(hash)?.[1];
+  if (hash === '#/together') return togetherScreen();
   if (id === undefined) return hash.startsWith('#/fleets') ? fleetsScreen() : inboxScreen(context);
   try {
     return taskScreen(decodeURIComponent(id), context);
@@ -71,6 +77,7 @@ function route(): void {
     history.replaceState(null, '', '#/');
   }
   leave();
+  scrollTo(0, 0);
   const { hash } = location;
   const current = hash.startsWith('#/fleets') ? links.fleets : links.inbox;
   for (const link of Object.values(links)) link.ariaCurrent = link === current ? 'page' : null;
@@ -79,33 +86,39 @@ function route(): void {
   let problem: string | undefined;
   let screen: Screen | undefined;
   let left = false;
+  const watching = new AbortController();
 
-  const polling = poll(async () => {
-    try {
-      if (!session) {
-        session = await showIdentityAfresh();
-        health.now();
+  const polling = poll(
+    async () => {
+      try {
+        if (!session) {
+          session = await showIdentityAfresh();
+          health.now();
+        }
+        screen ??= screenFor(hash, { session, refresh: () => polling.now() });
+        await screen.load();
+        if (left) return;
+        trouble.stale = problem = undefined;
+        if (!screen.element.isConnected) {
+          document.title = `${screen.title} · holdpoint`;
+          fill(main, screen.element).focus({ preventScroll: true });
+          screen.shown?.();
+          if (screen.watches) void watch(screen.watches, polling.now, watching.signal);
+        }
+      } catch (error) {
+        if (left) return;
+        const { code = 'internal', message } = error as Error & { code?: string };
+        // What the reviewer has typed stays, unless they need the form for a new token.
+        const keep = screen?.element.isConnected && code !== 'token-required';
+        trouble.stale = keep ? message : undefined;
+        if (!keep && problem !== message) fill(main, problemState(code, message));
+        problem = message;
       }
-      screen ??= screenFor(hash, { session, refresh: () => polling.now() });
-      await screen.load();
-      if (left) return;
-      trouble.stale = problem = undefined;
-      if (!screen.element.isConnected) {
-        document.title = `${screen.title} · holdpoint`;
-        fill(main, screen.element).focus({ preventScroll: true });
-      }
-    } catch (error) {
-      if (left) return;
-      const { code = 'internal', message } = error as Error & { code?: string };
-      // What the reviewer has typed stays, unless they need the form for a new token.
-      const keep = screen?.element.isConnected && code !== 'token-required';
-      trouble.stale = keep ? message : undefined;
-      if (!keep && problem !== message) fill(main, problemState(code, message));
-      problem = message;
-    }
-    showTrouble(trouble);
-  }, 2000);
-  leave = () => ((left = true), polling.stop(), screen?.close?.());
+      showTrouble(trouble);
+    },
+    () => (screen?.watches && problem === undefined ? 30_000 : 2000),
+  );
+  leave = () => ((left = true), watching.abort(), polling.stop(), screen?.close?.());
 }
 
 // Apart from the screen, since finding that a server is down takes seconds.
@@ -115,7 +128,8 @@ const health = poll(async () => {
   showTrouble(trouble);
 }, 3000);
 
-addEventListener('hashchange', () => (scrollTo(0, 0), route()));
+addEventListener('hashchange', route);
+history.scrollRestoration = 'manual';
 ignoreRepeatedPresses();
 setInterval(refreshTimes, 1000);
 route();

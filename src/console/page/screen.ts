@@ -1,4 +1,4 @@
-import type { Session } from '../access';
+import type { Session } from '../session';
 
 /** What a route shows. */
 export interface Screen {
@@ -6,6 +6,10 @@ export interface Screen {
   element: HTMLElement;
   /** Reads the screen's view, and shows what has changed. */
   load(): Promise<void>;
+  /** The task, or with no id the inbox, at whose changes it is loaded again. Without this it is polled. */
+  watches?: { id?: string };
+  /** Called when it is first on the page. */
+  shown?(): void;
   /** Stops whatever else it reads. */
   close?(): void;
 }
@@ -17,7 +21,7 @@ export interface Context {
 }
 
 /** Runs `work` again and again, one at a time, while the tab is visible. Slow work is repeated less often. */
-export function poll(work: () => Promise<void>, every: number): { now: () => void; stop: () => void } {
+export function poll(work: () => Promise<void>, pace: number | (() => number)): { now: () => void; stop: () => void } {
   let timer: number | undefined;
   let [running, again, stopped] = [false, false, false];
 
@@ -29,6 +33,7 @@ export function poll(work: () => Promise<void>, every: number): { now: () => voi
     const started = performance.now();
     await work();
     running = false;
+    const every = typeof pace === 'number' ? pace : pace();
     const rest = Math.min(Math.max(every, 5 * (performance.now() - started)), 5 * every);
     timer = window.setTimeout(again ? now : ifVisible, again ? 0 : rest);
   }

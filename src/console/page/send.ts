@@ -1,6 +1,7 @@
 import type { Command } from '../commands';
 import { post, type Problem } from './api';
 import { h } from './dom';
+import { withClocks } from './format';
 import { showIdentityAfresh, signature } from './identity';
 
 export interface Reply {
@@ -20,4 +21,4 @@ export async function send(command: Command): Promise<Reply> {
   }
 }
 
-export const replyNote = ({ tone, message }: Reply) => h('p', `note ${tone}`, message);
+export const replyNote = ({ tone, message }: Reply) => h('p', `note ${tone}`, withClocks(message));

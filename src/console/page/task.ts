@@ -11,6 +11,7 @@ import { cardFor, queueNote, type Card } from './card';
 import { button, fill, h, live, liveList, type Child } from './dom';
 import { badge, code, facts, kindBadge, meters, sentence, taskLink, titleOf, when } from './format';
 import { entryRow, folded, listCard, namedRow, stepRow, turnRow } from './history';
+import { nextButton } from './place';
 import { decider } from './presses';
 import { poll, type Context, type Screen } from './screen';
 import { replyNote, send } from './send';
@@ -46,11 +47,13 @@ function aboutOf({
   by,
   parent,
   tags,
+  scope,
   wait,
-}: Pick<Checkpoint, 'task' | 'agent' | 'status' | 'by' | 'parent' | 'tags' | 'wait'>): Child {
+}: Pick<Checkpoint, 'task' | 'agent' | 'status' | 'by' | 'parent' | 'tags' | 'scope' | 'wait'>): Child {
   return [
     h('div', 'title', h('h1', {}, task), badge(status, sentence(status))),
     facts(
+      scope && badge('plain', scope),
       `${agent.name}, version ${agent.version}`,
       by && `started by ${by}`,
       parent && ['child of ', taskLink(parent)],
@@ -95,7 +98,7 @@ function steering(task: string, { refresh }: Context) {
       note,
       button('Dismiss', () => fill(replies)),
     );
-    if (reply.tone === 'good') setTimeout(() => note.isConnected && fill(replies), 6000);
+    setTimeout(() => note.isConnected && fill(replies), reply.tone === 'good' ? 6000 : 30_000);
     element.disabled = false;
     refresh();
   }
@@ -137,6 +140,7 @@ export function taskScreen(id: string, context: Context): Screen {
   let shown: TaskView | undefined;
   let queued: QueuedCommand[] = [];
   let unread = false;
+  let first: Hold | undefined;
   const wanted = (count: number) => ((entries = Math.max(entries, count)), context.refresh());
 
   // Apart from the rest, which must go on showing when Temporal is down.
@@ -189,7 +193,8 @@ export function taskScreen(id: string, context: Context): Screen {
     const { checkpoint, diagnosis, trail } = view;
     const { task, agent, status, by, parent, tags, result, error, completed, state, queues, messages } = checkpoint;
     const onCards = new Set(checkpoint.holds.filter(asksHere).map(stepOf));
-    showAbout({ task, agent, status, by, parent, tags, wait: waitOf(checkpoint) });
+    showAbout({ task, agent, status, by, parent, tags, scope: checkpoint.scope, wait: waitOf(checkpoint) });
+    first ??= checkpoint.holds.find(asksHere);
     steer?.update(checkpoint);
     showCards(view);
     showHolds(checkpoint.holds.filter((hold) => !asksHere(hold)));
@@ -202,7 +207,12 @@ export function taskScreen(id: string, context: Context): Screen {
     effects.update(completed.filter(({ key }) => key));
     steps.update(completed.filter(({ key }) => !key));
     artifacts.update(Object.entries(checkpoint.artifacts));
-    const held = Object.entries({ State: state, Queues: queues, 'Unread messages': messages as Checkpoint['state'] });
+    const held = Object.entries({
+      Context: checkpoint.context ?? null,
+      State: state,
+      Queues: queues,
+      'Unread messages': messages as Checkpoint['state'],
+    });
     memory.update(held.filter(([, value]) => !['null', '{}', '[]'].includes(JSON.stringify(value))));
     timeline.update(trail, trail.at(-1)?.n);
   }
@@ -213,7 +223,17 @@ export function taskScreen(id: string, context: Context): Screen {
     element: h(
       'div',
       {},
-      h('div', 'heading', about, steer?.element),
+      h(
+        'div',
+        'heading',
+        about,
+        h(
+          'div',
+          'actions',
+          steer?.element,
+          nextButton(id, () => first),
+        ),
+      ),
       h(
         'div',
         'columns',
@@ -225,6 +245,7 @@ export function taskScreen(id: string, context: Context): Screen {
       const view = await read({ id, entries: String(entries) });
       if (view) guardingMoves(requests, () => show((shown = view)));
     },
+    watches: { id },
     close: queuePoll.stop,
   };
 }

@@ -4,12 +4,18 @@ import type { Actor } from '../../protocol/audit';
 import type { Approval, PendingStep, Policy } from '../../protocol/checkpoint';
 import type { Command } from '../../protocol/commands';
 import { digest, shortId } from '../../protocol/digest';
+import { standing } from '../../protocol/status';
 import { iso, isDue } from '../../protocol/time';
-import { askRule, type Edit } from './edits';
-import { notifyOf } from '../task/notices';
+import { messageOf } from '../../protocol/errors';
+import { withTenant } from '../../protocol/tenant';
+import type { Edit } from './edits';
+import { noteAsked } from './asked';
+import { askRule, policyOf } from './rules';
+import type { PreparedStep } from '../task/tickets';
+import { notifyOf, notifyOfProgress } from '../task/notices';
 import { complete, holdFailure } from '../task/outcomes';
 import { closeRequest, type OpenRequest } from '../task/requests';
-import { personOf } from './reviewers';
+import { isAmong, personOf } from './reviewers';
 import type { TaskTransaction } from '../task/transaction';
 import { accepted, duplicate, type Outcome } from '../task/verdicts';
 import { note, notesOf } from '../../protocol/notes';
@@ -35,20 +41,17 @@ function renew(
   return (step.approval = { ...terms, request, round, fingerprint, given: [] });
 }
 
-/** The approvals given that have not gone stale. */
-function standing({ given, policy: { staleAfter = Infinity } }: Approval, now: number): Approval['given'] {
-  return given.filter(({ at }) => now <= Date.parse(at) + staleAfter);
-}
-
 /** The policy that a new request would have, or none if the call needs no approval. */
 function policyFor({ head }: TaskTransaction, step: PendingStep, effect: Effect, input: unknown): Policy | undefined {
   const { approval } = step;
   // Once a step has been asked about, no deploy and no edit lets it run unasked.
   if (!effect.approval) return approval?.policy;
-  const { when, ...policy } = effect.approval;
+  const { when } = effect.approval;
   const skips = (rule: (input: unknown) => unknown) =>
-    'unlessExempt' in rule ? notesOf(step).exempt === head.agent.version : askRule(() => rule(input)) === false;
-  return !approval && when && skips(when) ? undefined : structuredClone(policy);
+    'unlessExempt' in rule
+      ? notesOf(step).exempt === head.agent.version
+      : askRule(() => withTenant(rule, [input], head)) === false;
+  return !approval && when && skips(when) ? undefined : policyOf(effect.approval, input, head);
 }
 
 function holdUnstable(tx: TaskTransaction, step: PendingStep, paths: string): false {
@@ -58,20 +61,31 @@ function holdUnstable(tx: TaskTransaction, step: PendingStep, paths: string): fa
   return false;
 }
 
-/** Whether the effect may run with `parsed`. If it may not, the step holds. */
-export function isApproved(
-  tx: TaskTransaction,
-  step: PendingStep,
-  effect: Effect,
-  parsed: unknown,
-  because?: string,
-): boolean {
+/** A reason to ask a person, whatever the effect's own rule says. With `afresh`, approvals that were given without it do not count. */
+export interface Concern {
+  because: string;
+  afresh?: boolean;
+  terms?: (policy: Policy) => Policy;
+}
+
+/** Whether the effect may run with its parsed input. If it may not, the step holds. */
+export function isApproved(tx: TaskTransaction, prepared: PreparedStep<Effect>, concern?: Concern): boolean {
+  const { step, code, input: parsed } = prepared;
   const { approval } = step;
-  const policy = policyFor(tx, step, effect, parsed);
+  const effect = concern ? { ...code, approval: { count: 1, ...code.approval, when: undefined } } : code;
+  let policy;
+  try {
+    policy = policyFor(tx, step, effect, parsed);
+  } catch (error) {
+    const problem = `The approvers of ${step.tool} cannot be worked out (${messageOf(error, 300)})`;
+    holdFailure(tx, step, `${problem}. Mend its \`approvers\` function, then resume the task.`);
+    return false;
+  }
   if (!policy) return true;
+  policy = concern?.terms?.(policy) ?? policy;
   const call = { ...step, effective: effectiveOf(step.input, parsed) };
   const covers = approval?.fingerprint === fingerprintOf(call);
-  if (covers && standing(approval, tx.now).length >= approval.policy.count) return true;
+  if (covers && !concern?.afresh && standing(approval, tx.now).length >= approval.policy.count) return true;
 
   const unstable = unstablePaths(effect, call);
   if (unstable) return holdUnstable(tx, step, unstable);
@@ -84,8 +98,9 @@ export function isApproved(
   }
   step.effective = call.effective;
   const why = changed ? `The tool's schema now changes ${changed}.` : 'A migration changed the call.';
-  const reason = approval ? (covers ? 'The earlier approval has gone stale.' : why) : because;
+  const reason = concern?.because ?? (approval && (covers ? 'The earlier approval has gone stale.' : why));
   const { request } = renew(tx, step, { policy, editable: Boolean(effect.edit) && !step.claimed });
+  noteAsked(tx, step, prepared.cost.micros, effect);
   tx.hold({ kind: 'approval', request, step: step.name, tool: step.tool, reason });
   return false;
 }
@@ -147,7 +162,7 @@ export function expireApprovals(tx: TaskTransaction): void {
 function applyEdit(
   tx: TaskTransaction,
   { hold, step, approval }: ApprovalRequest,
-  { call }: Edit,
+  { call, approvers, micros }: Edit,
   by: string,
   actor: Actor,
 ): Approval {
@@ -164,7 +179,8 @@ function applyEdit(
   );
   if (tx.task.news && notesOf(step).asked === undefined) note(step, { asked: step.input });
   Object.assign(step, call, { editedBy: by });
-  return renew(tx, step, approval);
+  noteAsked(tx, step, micros);
+  return renew(tx, step, { ...approval, policy: { ...approval.policy, ...(approvers && { approvers }) } });
 }
 
 export function approve(
@@ -187,6 +203,12 @@ export function approve(
     const problem = `The edit is saved, but not approved: the schema sets ${edit.unseen}, which you have not seen`;
     return accepted(`${problem}. Look at request ${approval.request}, and approve that.`);
   }
+  if (edit?.approvers && !isAmong(tx, approval, by)) {
+    reopen(`${by} edited the input, and it now needs other approvers.`);
+    return accepted(
+      `The edit is saved, but not approved: request ${approval.request} needs one of ${edit.approvers.join(', ')}.`,
+    );
+  }
   const others = standing(approval, tx.now);
   if (others.some((given) => personOf(given.by) === personOf(by))) {
     return duplicate(`"${by}" has already approved, and someone else must too.`);
@@ -203,5 +225,6 @@ export function approve(
     return accepted(message);
   }
   if (edit) reopen(`${by} edited the input.`);
+  else notifyOfProgress(tx, hold);
   return accepted(`${message}${lapsed} Request ${approval.request} needs ${missing} more.`);
 }

@@ -10,30 +10,25 @@ import { messageOf, Refusal } from '../../protocol/errors';
 import { exact, pathOf, type Json } from '../../protocol/json';
 import { roundingIn } from '../../protocol/numbers';
 import { nameSome } from '../../present/text';
+import type { Effect } from '../../agent/tool';
+import { withTenant } from '../../protocol/tenant';
+import { parseCost } from '../call';
 import type { TaskTransaction } from '../task/transaction';
+import { askRule, policyOf, summaryOf } from './rules';
 
 export interface Edit {
   /** What the step has after the edit. */
-  call: Pick<PendingStep, 'input' | 'effective' | 'key' | 'businessKey'>;
+  call: Pick<PendingStep, 'input' | 'effective' | 'key' | 'businessKey' | 'summary'>;
+  /** Set if they are worked out from the call. */
+  approvers?: string[];
+  /** Its declared cost. */
+  micros?: number;
   /** The paths at which it would run with a value that the reviewer has neither seen nor typed. */
   unseen: string;
 }
 
 /** How many fields of one edit are tried against the schema. */
 const FIELDS = 500;
-
-/** What a user's rule says. One that throws, or answers later, has said nothing. */
-export function askRule(rule: () => unknown): boolean | string | undefined {
-  try {
-    const said = rule();
-    if (typeof said === 'boolean' || typeof said === 'string') return said;
-    // Left unhandled, an async rule's failure would end the worker.
-    Promise.resolve(said).catch(() => undefined);
-    return undefined;
-  } catch {
-    return undefined;
-  }
-}
 
 type Path = (string | number)[];
 type Container = Record<string | number, unknown>;
@@ -72,14 +67,18 @@ function refuseIgnored(step: PendingStep, edited: Json, { tool, input: parsed }:
   }
 }
 
-function prepareEdit({ id }: TaskTransaction, agent: Agent, step: PendingStep, edited: unknown) {
+function prepareEdit({ keying, head }: TaskTransaction, agent: Agent, step: PendingStep, edited: unknown) {
   try {
     const input = exact(edited, 'input');
-    const prepared = prepare(agent, id, { ...step, input });
+    const prepared = prepare(agent, keying, { ...step, input });
     const rounding = roundingIn([input, prepared.input]);
     if (rounding) throw new Error(rounding);
     refuseIgnored(step, input, prepared);
-    return { parsed: prepared.input, call: { input, effective: effectiveOf(input, prepared.input), ...prepared.keys } };
+    const { input: parsed, keys } = prepared;
+    const code = prepared.tool as Effect;
+    const call = { input, effective: effectiveOf(input, parsed), ...keys, ...summaryOf(code, parsed, head) };
+    const approvers = code.approval?.approversOf && policyOf(code.approval, parsed, head).approvers;
+    return { parsed, call, approvers, micros: code.cost && parseCost(code.cost(parsed)).micros };
   } catch (error) {
     throw new Refusal('invalid-input', `${messageOf(error)} Correct the edit and approve again.`);
   }
@@ -116,12 +115,14 @@ export async function checkEdit(tx: TaskTransaction, agent: Agent, step: Pending
   if (!rule) throw refuse(`The input of step ${step.name} may not be edited`);
   if (step.claimed ?? step.doubt)
     throw refuse(`Step ${step.name} has been attempted, so its input can no longer change`);
-  const { parsed, call } = prepareEdit(tx, agent, step, edited);
+  const { parsed, call, ...terms } = prepareEdit(tx, agent, step, edited);
 
   if (rule !== true) {
     const asked = await askedInput(tx, step);
     if (asked === undefined) throw refuse(`What the agent first asked of step ${step.name} can no longer be compared`);
-    const said = askRule(() => rule(parsed, prepare(agent, tx.id, { ...step, input: asked }).input));
+    const said = askRule(() =>
+      withTenant(rule, [parsed, prepare(agent, tx.id, { ...step, input: asked }).input], tx.head),
+    );
     if (said !== true) {
       const paths = nameSome(diff(asked, call.input, 'input').map(({ path }) => path)) || 'the input';
       const reason = said ? `: ${messageOf(said).replace(/\.$/, '')}` : '';
@@ -129,5 +130,5 @@ export async function checkEdit(tx: TaskTransaction, agent: Agent, step: Pending
       throw new Refusal('edit-not-allowed', `${problem}. Change the edit, or reject the call.`);
     }
   }
-  return { call, unseen: changedPaths(step, prepare(agent, tx.id, step).input) || setBySchema(step, call) };
+  return { call, ...terms, unseen: changedPaths(step, prepare(agent, tx.id, step).input) || setBySchema(step, call) };
 }

@@ -20,6 +20,16 @@ export function requireAuthentication(required: boolean | undefined, { name }: {
   throw new Refusal('authentication-required', `${problem}. Use the review page.`);
 }
 
+function approversOf({ policy: { approvers, escalate }, escalated }: Approval): string[] | undefined {
+  return approvers && [...approvers, ...(escalated ? (escalate?.to ?? []) : [])];
+}
+
+/** Whether the request's policy names the person, or names nobody. */
+export function isAmong({ head }: TaskTransaction, approval: Approval, by: string): boolean {
+  const allowed = approversOf(approval)?.concat(approval.policy.inline ? (head.by ?? []) : []);
+  return allowed?.some((name) => personOf(name) === personOf(by)) ?? true;
+}
+
 /** Refuses an approve or a reject from someone whom the request's policy does not allow it. */
 export function checkReviewer(
   tx: TaskTransaction,
@@ -28,17 +38,13 @@ export function checkReviewer(
   command: Answer,
   actor: Actor,
 ): void {
-  const { approvers, escalate, notStarter, inline } = approval.policy;
   const person = personOf(command.by);
   const refuse = (problem: string) => new Refusal('not-an-approver', `"${command.by}" ${problem}.`);
   requireAuthentication(approval.policy.authenticated, step, actor);
   if (person === '') throw refuse('is nothing but invisible characters. Give your name as `by`');
-  const allowed = approvers && [...approvers, ...(approval.escalated ? (escalate?.to ?? []) : [])];
-  const isStarter = person === personOf(tx.head.by ?? '');
-  if (allowed && !(inline && isStarter) && !allowed.some((name) => personOf(name) === person)) {
-    throw refuse(`may not decide step ${step.name}. Ask one of: ${allowed.join(', ')}`);
-  }
-  if (command.name === 'approve' && notStarter && isStarter) {
+  if (!isAmong(tx, approval, command.by))
+    throw refuse(`may not decide step ${step.name}. Ask one of: ${approversOf(approval)?.join(', ')}`);
+  if (command.name === 'approve' && approval.policy.notStarter && person === personOf(tx.head.by ?? '')) {
     throw refuse(`started the task, and so may not approve step ${step.name}. Ask someone else`);
   }
 }

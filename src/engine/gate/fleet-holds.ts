@@ -1,18 +1,19 @@
 import type { HoldOf } from '../../protocol/checkpoint';
 import { Refusal } from '../../protocol/errors';
 import type { FleetPause, FleetResume } from '../../protocol/fleet';
-import { selects, type Selector } from '../../protocol/selector';
+import { selects, termsOf, type Selector } from '../../protocol/selector';
 import { changeFleet, IN_FORCE, latestFleet } from '../../store/fleets';
 import type { FleetRecord, TaskRecord } from '../../store/records';
 import type { Db, Store } from '../../store/store';
 import { checkLegible } from '../../store/tasks';
+import { refuseScopeBesideRelease } from '../../store/workers';
 import { ownerOf, type Owner } from '../transaction';
 
 // A fleet hold is one row that closes the gate to many tasks. These are the rules for closing and opening it.
 
 /** A hold on a child's agent also stops the ancestor that is about to undo that child's effect. */
-function holds(selector: Selector, { agents, undoesFor, tags }: Owner): boolean {
-  return selects(selector, { agents: [...agents, ...undoesFor], tags });
+function holds(selector: Selector, { agents, undoesFor, tags, scope }: Owner): boolean {
+  return selects(selector, { agents: [...agents, ...undoesFor], tags, scope });
 }
 
 export function covers(selector: Selector, task: TaskRecord): boolean {
@@ -48,12 +49,16 @@ export function placeOf(fleet: FleetRecord, task: TaskRecord) {
   return refusal && task.updated >= release.askedAt ? 'refused' : 'free';
 }
 
-function selectorOf({ agent, tags = [] }: Selector): Selector {
-  return { ...(agent === undefined ? {} : { agent }), ...(tags.length > 0 && { tags: [...new Set(tags)].sort() }) };
+function selectorOf({ agent, tags = [], scope }: Selector): Selector {
+  return {
+    ...(agent === undefined ? {} : { agent }),
+    ...(tags.length > 0 && { tags: [...new Set(tags)].sort() }),
+    ...(scope && { scope }),
+  };
 }
 
-export function describeSelector({ agent, tags = [] }: Selector): string {
-  const parts = [...(agent === undefined ? [] : [`agent ${agent}`]), ...tags.map((tag) => `tag ${tag}`)];
+export function describeSelector(selector: Selector): string {
+  const parts = termsOf(selector);
   return parts.length > 0 ? `tasks with ${parts.join(' and ')}` : 'all tasks';
 }
 
@@ -82,6 +87,7 @@ export interface NewHold {
 export function closeGate(store: Store, pause: FleetPause, { id, taskQueue, elapsed }: NewHold): Promise<FleetRecord> {
   const { name, by, reason, deadline } = pause;
   return store.write({ gate: 'exclusive' }, async (db) => {
+    await refuseScopeBesideRelease(db, pause);
     const last = await latestFleet(db, name);
     if (last) checkSameSelector(last, pause);
     const fleet: FleetRecord =

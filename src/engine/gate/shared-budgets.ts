@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { budgetSchema, changeLimits, DEFAULT_LIMITS, METERS, noSpend, turnPeriod } from '../../protocol/budget';
+import { scopeSchema } from '../../protocol/commands';
 import { digest } from '../../protocol/digest';
 import { Refusal } from '../../protocol/errors';
 import { durationSchema, nameSchema } from '../../protocol/parse';
@@ -13,6 +14,7 @@ export const budgetChangeSchema = z.strictObject({
     .transform((time) => new Date(time).getTime())
     .optional(),
   agent: nameSchema.nullish(),
+  scope: scopeSchema.nullish(),
   tags: z.array(nameSchema).max(50).optional(),
   by: nameSchema.optional(),
   reason: z.string().max(4000).optional(),
@@ -28,6 +30,7 @@ export function reviseBudget(
   now: number,
 ) {
   const { period = old?.period, agent = old?.selector.agent, tags = old?.selector.tags, by, reason } = given;
+  const { scope = old?.selector.scope } = given;
   if (period === undefined)
     throw invalidBudget(`There is no shared budget ${name}, and a new one needs a period, such as "1d"`);
   const limits = changeLimits(old?.limits ?? { warnAt: DEFAULT_LIMITS.warnAt }, given.limits);
@@ -36,7 +39,7 @@ export function reviseBudget(
       `Shared budget ${name} would have no limit. Give it cents, tokens, steps or time, or remove it`,
     );
 
-  const selector = { ...(agent && { agent }), ...(tags?.length && { tags }) };
+  const selector = { ...(agent && { agent }), ...(tags?.length && { tags }), ...(scope && { scope }) };
   const from = old ? turnPeriod(old, now).from : now;
   const anchor = given.start ?? from;
   return {

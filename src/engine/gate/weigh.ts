@@ -2,7 +2,7 @@ import type { Agent } from '../../agent/agent';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { barrierOf, notesOf } from '../../protocol/notes';
 import { roundingIn } from '../../protocol/numbers';
-import { isApproved } from '../approvals/approvals';
+import { isCleared } from '../ledger/twins';
 import { prepareOrHold } from '../task/prepare';
 import type { TaskTransaction } from '../task/transaction';
 
@@ -16,6 +16,6 @@ export async function weigh(tx: TaskTransaction, agent: Agent, steps: PendingSte
     // Nobody is asked about a call that has been made. This takes no lock, and the admit looks again.
     const made = step.businessKey && (await tx.db.effects.scan({ key: step.key })).some(({ doc }) => doc?.applied);
     if (prepared?.code.kind === 'effect' && !made && !roundingIn([step.input, prepared.input]))
-      isApproved(tx, step, prepared.code, prepared.input);
+      await isCleared(tx, { ...prepared, code: prepared.code });
   }
 }

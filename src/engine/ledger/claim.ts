@@ -7,7 +7,6 @@ import { roundingIn } from '../../protocol/numbers';
 import { iso } from '../../protocol/time';
 import { isDamage } from '../../store/encoding';
 import type { EffectRecord } from '../../store/records';
-import { isApproved } from '../approvals/approvals';
 import { affords, reserve } from '../gate/budgets';
 import { journalFor } from '../task/journal';
 import { giveUp, holdFailure } from '../task/outcomes';
@@ -18,6 +17,7 @@ import { awaitLedger, completeFromLedger, holdIfUnstorable, holdInDoubt, undoneP
 import { newEntry, readEntry, saveEntry } from './entries';
 import { admitLookup } from './lookup';
 import { claim, courseOf } from './rules';
+import { isCleared } from './twins';
 import { notesOf } from '../../protocol/notes';
 import { mayUndo, noteUndoable } from '../undo/claim';
 import { claimUnseen, endIfFailed, inviteCaller } from '../guard/caller';
@@ -30,7 +30,7 @@ async function claimKey(
   prepared: PreparedStep<Effect>,
   entry: EffectRecord,
 ): Promise<Work | undefined> {
-  const { step, code, input, cost } = prepared;
+  const { step, code, cost } = prepared;
   const { name, tool } = step;
   const recovering = entry.open.length > 0;
   if (endIfFailed(tx, step, entry)) return undefined;
@@ -39,7 +39,7 @@ async function claimKey(
   if (!affords(tx, step.reserved ? {} : cost, step)) return undefined;
   // Sending an approved call again, because its outcome is unknown, needs no new approval.
   if (!(recovering && step.claimed)) {
-    if (!(step.undoes ? await mayUndo(tx, prepared, entry) : isApproved(tx, step, code, input))) return undefined;
+    if (!(await (step.undoes ? mayUndo(tx, prepared, entry) : isCleared(tx, prepared)))) return undefined;
     if (step.approval) entry.approvedAsRun = true;
   }
   if (inviteCaller(tx)) return undefined;

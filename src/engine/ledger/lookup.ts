@@ -42,10 +42,10 @@ function read(answer: unknown): Ending {
 
 export function runLookup(
   { step: { name: step }, code, input, entry }: Ticket<'lookup'>,
-  { execution }: RunContext,
+  { execution, tenant }: RunContext,
 ): Promise<Run> {
   return runCode(execution, { step, timeout: code.timeout, signal: execution.abandon, read }, ({ signal }) =>
-    code.recover?.lookup?.(input, { idempotencyKey: entry.key, signal, task: execution.task, step }),
+    code.recover?.lookup?.(input, { ...tenant, idempotencyKey: entry.key, signal, task: execution.task, step }),
   );
 }
 

@@ -3,6 +3,7 @@ import type { Hold, PendingStep } from '../../protocol/checkpoint';
 import { LIMITS } from '../../protocol/limits';
 import { barrierOf, note, notesOf } from '../../protocol/notes';
 import { blocksTask, hasEnded, requestOf } from '../../protocol/status';
+import { tenantOf } from '../../protocol/tenant';
 import { nameSome } from '../../present/text';
 import { ignoreDamage } from '../../store/encoding';
 import { Log } from '../../store/log';
@@ -31,7 +32,7 @@ export function startChild(tx: TaskTransaction, step: PendingStep, agent: Agent)
       `Child tasks nest at most ${LIMITS.generations} levels deep. Call ${agent.name} from higher up.`,
     );
   const id = childId(head.task, step.name);
-  const start = { agent: agent.name, input: step.input, by: head.by, tags: head.tags };
+  const start = { agent: agent.name, input: step.input, by: head.by, tags: head.tags, ...tenantOf(head) };
   const child = newTask(id, execution.taskQueue, start, agent, tx.now);
   child.head.parent = head.task;
   if (barrierOf(head)) child.head = { ...child.head, format: 2, engine: { barrier: 'inherited' } };

@@ -1,9 +1,9 @@
 import type { Agent } from '../../agent/agent';
 import { changeLimits, DEFAULT_LIMITS, noSpend, type LimitChanges, type Limits } from '../../protocol/budget';
 import type { Start } from '../../protocol/commands';
-import { digest } from '../../protocol/digest';
 import { newInventory } from '../../protocol/inventory';
 import type { Json } from '../../protocol/json';
+import { hasTenant, startFingerprint, tenantOf } from '../../protocol/tenant';
 import type { TaskRecord } from '../../store/records';
 import { brief } from '../events/publish';
 import type { TaskTransaction } from './transaction';
@@ -22,7 +22,8 @@ export function newTask(
   const audit = { entries: 0, hash: '' };
   return {
     head: {
-      format: 1,
+      format: hasTenant(start) ? 2 : 1,
+      ...tenantOf(start),
       task: id,
       agent: { name: start.agent, version: agent?.version ?? 0 },
       by: start.by,
@@ -36,7 +37,7 @@ export function newTask(
       spend: noSpend(),
       audit,
     },
-    fingerprint: digest([start.agent, start.input ?? null]),
+    fingerprint: startFingerprint(start),
     taskQueue,
     ancestors: [],
     startBudget: agent ? undefined : start.budget,

@@ -1,8 +1,9 @@
 import { shownInput } from '../../agent/effective';
 import type { Hold } from '../../protocol/checkpoint';
-import { failedValidation } from '../../protocol/notice';
+import { failedValidation, PROGRESS, showsProgress } from '../../protocol/notice';
 import { hasEnded, holdId, stepOf } from '../../protocol/status';
 import type { TaskRecord } from '../../store/records';
+import { costOf } from '../../store/waiting';
 import { isAbout, takeAlert } from '../gate/accounts';
 import { accountsOf } from '../gate/budgets';
 import { abridge } from './excerpt';
@@ -16,7 +17,20 @@ export function notifyOf(tx: TaskTransaction, type: 'held' | 'reminder' | 'escal
   const { policy, escalated } = (hold.kind === 'approval' && step?.approval) || {};
   const approvers = escalated ? policy?.escalate?.to : policy?.approvers;
   tx.task.shown[holdId(hold)] = tx.now;
-  tx.notify(holdId(hold), { type, hold, input: step && abridge(shownInput(step)), approvers });
+  tx.notify(holdId(hold), {
+    type,
+    hold,
+    input: step && abridge(shownInput(step)),
+    approvers,
+    summary: step?.summary,
+    micros: step && costOf(tx.task, step),
+  });
+}
+
+/** Tells only the notifiers that show a request's progress that it has one more approval. */
+export function notifyOfProgress(tx: TaskTransaction, hold: Hold): void {
+  if (tx.execution.runtime.notifiers.some(showsProgress))
+    tx.notify(holdId(hold), { type: 'reminder', hold, ...PROGRESS });
 }
 
 /** A signal has no reply, so whoever sent a resume may learn of its refusal in no other way. */

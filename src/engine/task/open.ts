@@ -1,11 +1,11 @@
 import type { ActivityCall, Reply } from '../../protocol/calls';
 import { startSchema, type Start } from '../../protocol/commands';
-import { digest } from '../../protocol/digest';
 import { HoldpointError, Refusal } from '../../protocol/errors';
 import { exact, type Json } from '../../protocol/json';
 import { LIMITS } from '../../protocol/limits';
 import { parse } from '../../protocol/parse';
 import { hasEnded } from '../../protocol/status';
+import { startFingerprint } from '../../protocol/tenant';
 import { Unstorable } from '../../store/encoding';
 import type { TaskRecord } from '../../store/records';
 import type { Db } from '../../store/store';
@@ -27,6 +27,7 @@ function parseStart(text: string): Start & { input: Json } {
     invalid(`${problem}. The workflow takes {"agent": "name", "input": …}`),
   );
   try {
+    exact(start.context, 'context');
     return { ...start, input: exact(start.input, 'input', LIMITS.payload) };
   } catch (error) {
     throw error instanceof HoldpointError ? new Refusal('invalid-input', error.message) : error;
@@ -67,8 +68,8 @@ async function own(
   start: Start & { input: Json },
 ): Promise<void> {
   const { task, head, execution } = tx;
-  if (!start.existing && task.fingerprint !== digest([start.agent, start.input])) {
-    const problem = `Task ${execution.task} already exists with another agent or input`;
+  if (!start.existing && task.fingerprint !== startFingerprint(start)) {
+    const problem = `Task ${execution.task} already exists with another agent or input, or for another tenant`;
     throw new Refusal('task-conflict', `${problem}. An id names one job for good: choose a new one.`);
   }
   if (task.audit.entries === 0) {

@@ -16,8 +16,8 @@ type Ending =
 type Details = Pick<Extract<AuditEvent, { type: 'completed' }>, 'source' | 'cost' | 'request'>;
 
 export function endedStep(step: PendingStep, ending: Ending): CompletedStep {
-  const { name, tool, input, effective, engine, key, businessKey, editedBy, child, until, undoes } = step;
-  return { name, tool, input, effective, engine, key, businessKey, editedBy, child, until, undoes, ...ending };
+  const { name, tool, input, effective, summary, engine, key, businessKey, editedBy, child, until, undoes } = step;
+  return { name, tool, input, effective, summary, engine, key, businessKey, editedBy, child, until, undoes, ...ending };
 }
 
 /** Moves a step from pending to completed, where the plan will see it. */

@@ -7,6 +7,7 @@ import type { Spend } from '../../protocol/budget';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { digest } from '../../protocol/digest';
 import { messageOf } from '../../protocol/errors';
+import { tenantOf } from '../../protocol/tenant';
 import { iso } from '../../protocol/time';
 import { affords, charge, tightestLimits } from '../gate/budgets';
 import { brief } from '../events/publish';
@@ -102,6 +103,7 @@ export function admitPlan(tx: TaskTransaction, agent: Agent): Work | undefined {
   delete head.wait;
   const facts: Facts = {
     task: head.task,
+    ...tenantOf(head),
     budget: tightestLimits(tx),
     spent: { ...tx.task.meter },
     steps: log.steps,
@@ -114,7 +116,7 @@ export function admitPlan(tx: TaskTransaction, agent: Agent): Work | undefined {
 }
 
 export function runPlan({ agent, facts }: Ticket<'plan'>, { execution, stream, unwanted }: RunContext): Promise<Run> {
-  const id = { namespace: execution.runtime.store.namespace, task: execution.task };
+  const id = { namespace: execution.runtime.store.namespace, task: execution.task, scope: facts.scope };
   const read = (value: unknown): Ending => {
     try {
       return { how: 'decided', decided: checkDecision(agent, id, facts, facts.inventory.messages.length, value) };

@@ -4,18 +4,20 @@ import type { PendingStep } from '../../protocol/checkpoint';
 import { HoldpointError, messageOf } from '../../protocol/errors';
 import { legibleForm } from '../../protocol/json-form';
 import { detail } from '../../protocol/thrown';
+import { summaryOf } from '../approvals/rules';
 import { parseCost } from '../call';
 import { holdFailure } from './outcomes';
 import type { TaskTransaction } from './transaction';
 
-function prepareStep({ id }: TaskTransaction, agent: Agent, step: PendingStep) {
-  const { tool: code, input, keys } = prepare(agent, id, step);
+function prepareStep({ keying, head }: TaskTransaction, agent: Agent, step: PendingStep) {
+  const { tool: code, input, keys, twin } = prepare(agent, keying, step);
   const cost = code.kind !== 'agent' && code.cost ? parseCost(code.cost(input)) : {};
   // This throws for an input that could not be shown to a reviewer.
   if (code.kind === 'effect' && (code.approval ?? step.approval)) legibleForm(input, 'input');
   if (keys.key !== step.key && (step.claimed ?? step.doubt))
     throw new HoldpointError('invalid-decision', 'Its key has changed since it was claimed.');
-  return { step: Object.assign(step, keys), code, input, cost };
+  if (code.kind === 'effect' && !step.claimed) Object.assign(step, summaryOf(code, input, head));
+  return { step: Object.assign(step, keys), code, input, cost, twin };
 }
 
 /** The step with its code, parsed input and cost. If it does not fit the code, the task holds. */

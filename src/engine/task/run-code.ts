@@ -6,6 +6,7 @@ import { messageOf } from '../../protocol/errors';
 import { exact, type Json } from '../../protocol/json';
 import { keptForm, storedForm } from '../../protocol/json-form';
 import { LIMITS } from '../../protocol/limits';
+import type { Tenant } from '../../protocol/tenant';
 import { detail, summarise } from '../../protocol/thrown';
 import { callWithTimeout, type Ended, type Hooks } from '../call';
 import { runningCode } from '../running-code';
@@ -17,6 +18,7 @@ export interface RunContext {
   execution: Execution;
   /** An upper bound on the time since the ticket was issued. */
   elapsed: () => number;
+  tenant: Tenant;
   stream: Stream;
   /** Fires if the task is found to have stopped waiting for the call. */
   unwanted: AbortSignal;
@@ -91,6 +93,7 @@ export async function runCode(
 export function toolContext({ name, attempts, progress }: PendingStep, context: RunContext, hooks: Hooks): ToolContext {
   return {
     ...hooks,
+    ...context.tenant,
     stream: context.stream,
     task: context.execution.task,
     step: name,

@@ -2,6 +2,7 @@ import { hasEnded } from '../../protocol/status';
 import type { TaskRecord } from '../../store/records';
 import { adopt } from '../checkpoint/migrate';
 import { expireApprovals } from '../approvals/approvals';
+import { forgetAsked } from '../approvals/asked';
 import { isAbout, updateWaiters } from '../gate/accounts';
 import { accountsOf, chargeUncounted, reviewBudgetHolds } from '../gate/budgets';
 import { followChildren, followParents } from './children';
@@ -68,5 +69,6 @@ export async function settle(tx: TaskTransaction): Promise<void> {
       tx.holds('budget').find((hold) => isAbout(account, hold)),
     );
   announceChanges(tx);
+  forgetAsked(tx);
   delete task.refusal;
 }

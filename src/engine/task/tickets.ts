@@ -17,6 +17,7 @@ export interface PreparedStep<Code extends Tool | Effect> {
   code: Code;
   input: unknown;
   cost: Partial<Spend>;
+  twin?: string;
 }
 
 export type Work =

@@ -9,6 +9,7 @@ import { watchTask } from '../events/publish';
 import { checkPromises } from '../invariants';
 import { Rollback, type Execution, type Runtime } from '../runtime';
 import { giveUpLostAttempts, isCurrent } from './attempts';
+import { watchWaiting } from './inbox';
 import { cacheLog, load, type LoadOptions } from './load';
 import { settle } from './settle';
 import type { TaskTransaction } from './transaction';
@@ -35,7 +36,7 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
   const before = onBrokenPromise && structuredClone(task);
   const { format } = task.head;
   const stamp = stampSteps(task);
-  const publish = watchTask(tx);
+  const [publish, index] = [watchTask(tx), watchWaiting(db, task)];
   task.revision++;
   task.updated = db.now;
 
@@ -55,6 +56,7 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
     throw new Error('a worker of an older release must first finish its step of this task');
   stamp();
   await publish();
+  index();
   db.tasks.put(task);
   if (before) await checkPromises(before, tx, settles, onBrokenPromise);
   return value;

@@ -1,4 +1,5 @@
 import type { Agent } from '../../agent/agent';
+import type { TaskId } from '../../agent/prepare';
 import { nextEntry, type Actor, type AuditEntry, type AuditEvent } from '../../protocol/audit';
 import type { ActivityCall } from '../../protocol/calls';
 import type { Head, Hold, PendingStep } from '../../protocol/checkpoint';
@@ -8,6 +9,7 @@ import type { EventBody } from '../../protocol/events';
 import type { Change } from '../../protocol/inventory';
 import type { TaskEvent } from '../../protocol/notice';
 import { holdId, isRequest } from '../../protocol/status';
+import { hasTenant, tenantOf } from '../../protocol/tenant';
 import { iso } from '../../protocol/time';
 import { Log } from '../../store/log';
 import type { OutboxMessage, StoredEvent, TaskRecord } from '../../store/records';
@@ -67,6 +69,11 @@ export class TaskTransaction implements Transaction {
     return { namespace: this.execution.runtime.store.namespace, task: this.execution.task };
   }
 
+  /** What keys are made of. */
+  get keying(): TaskId {
+    return { ...this.id, scope: this.head.scope };
+  }
+
   /** This worker's code for the task's agent, of whatever version. */
   get agent(): Agent | undefined {
     return this.execution.runtime.agents.get(this.head.agent.name);
@@ -81,7 +88,17 @@ export class TaskTransaction implements Transaction {
     const { task, pending, sequence: seals } = this.head;
     const { input, completed, artifacts, conversation } = this.log.inventory;
     const memory = { owner: this.log, seals };
-    return { task, input, artifacts, conversation, completed, length: completed.length, pending, memory };
+    return {
+      task,
+      ...tenantOf(this.head),
+      input,
+      artifacts,
+      conversation,
+      completed,
+      length: completed.length,
+      pending,
+      memory,
+    };
   }
 
   audit(event: AuditEvent, actor: Actor = {}): void {
@@ -146,6 +163,8 @@ export class TaskTransaction implements Transaction {
       at: iso(this.now),
       ...this.id,
       agent: this.head.agent.name,
+      tenant: hasTenant(this.head) ? tenantOf(this.head) : undefined,
+      currency: this.execution.runtime.currency,
       ...structuredClone(event),
     };
     // Notices go round the codec, so they carry no part of a result.

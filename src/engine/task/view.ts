@@ -46,7 +46,7 @@ function nextOf(task: TaskRecord, now: number): Next {
 }
 
 /** What the workflow needs to know after a transaction. */
-export function viewOf({ task, log, call, execution, now }: TaskTransaction): View {
+export function viewOf({ task, log, call, execution, now, surroundings: { fleets } }: TaskTransaction): View {
   const { pending, ...head } = task.head;
   const since = call.kind === 'open' ? undefined : call.known;
   const added = since && log.since(since.changes);
@@ -58,6 +58,7 @@ export function viewOf({ task, log, call, execution, now }: TaskTransaction): Vi
     whole: !changes || undefined,
     head: { ...head, holds },
     moreHolds: room < 0 || undefined,
+    fleets: fleets.length > 0 ? Object.fromEntries(fleets.map(({ id, workflow }) => [id, workflow.id])) : undefined,
     pending: fitPending(
       since && changes ? pending.filter((_, index) => (task.stamps[index] ?? Infinity) > since.revision) : pending,
       ROOM.pending,

@@ -3,6 +3,7 @@ import type { Spend } from '../../protocol/budget';
 import type { ActivityCall, Reply } from '../../protocol/calls';
 import type { Json } from '../../protocol/json';
 import { keptForm } from '../../protocol/json-form';
+import { tenantOf } from '../../protocol/tenant';
 import { isDamage, Unstorable } from '../../store/encoding';
 import { sleep } from '../clock';
 import { Streamer } from '../events/streamer';
@@ -147,6 +148,7 @@ export async function work(execution: Execution, call: ActivityCall<'step' | 'pl
       run(ticket, {
         execution,
         elapsed,
+        tenant: tenantOf(latest.task.head),
         stream: streamer.stream,
         unwanted: streamer.unwanted.signal,
         saveProgress: (progress) => saveProgress(activity, ticket, progress),

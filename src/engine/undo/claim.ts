@@ -22,17 +22,15 @@ export function noteUndoable({ db, task, surroundings }: TaskTransaction, step: 
 /** Whether an undo may claim its key, which is `entry`'s. If it may not, the step holds. */
 export async function mayUndo(
   tx: TaskTransaction,
-  { step, code, input }: PreparedStep<Effect>,
+  prepared: PreparedStep<Effect>,
   entry: EffectRecord,
 ): Promise<boolean> {
+  const { step } = prepared;
   // Under the key's lock, so that no other task is given the result between this check and the claim.
   const original = await readEntry(tx, { key: step.undoes?.key, businessKey: true });
   const other = original?.reusedBy;
-  const gated = other === undefined ? code : { ...code, approval: { count: 1, ...code.approval, when: undefined } };
-  const why =
-    other &&
-    `Task ${other} was given the result of step ${step.undoes?.step}, under the same business key, and may rely on it.`;
-  if (!isApproved(tx, step, gated, input, why)) return false;
+  const because = `Task ${other} was given the result of step ${step.undoes?.step}, under the same business key, and may rely on it.`;
+  if (!isApproved(tx, prepared, other === undefined ? undefined : { because })) return false;
   entry.isUndo = true;
   if (original?.businessKey) tx.db.effects.put(Object.assign(original, { undoClaimed: true, undone: true }));
   return true;

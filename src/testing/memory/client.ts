@@ -23,7 +23,7 @@ class MemoryLink extends Link {
 /** holdpoint's own client, on a runner. */
 export function memoryClient(runner: Runner): HoldpointClient {
   const link = new MemoryLink(runner);
-  const client = clientOn(link);
+  const client: HoldpointClient = clientOn(link);
 
   // A resolve says when its sender looked at the provider, and that must be on the runner's clock.
   const onRunnersClock = <Handle extends TaskHandle>(handle: Handle): Handle => ({

@@ -4,7 +4,7 @@ import type { Agent } from '../../agent/agent';
 import { briefWaits } from '../../agent/function/turns';
 import { FORMAT } from '../../protocol/checkpoint';
 import { DEFAULT_TASK_QUEUE } from '../../protocol/names';
-import type { Notice, Notifier } from '../../protocol/notice';
+import { showsProgress, type Notice, type Notifier } from '../../protocol/notice';
 import type { Driver } from '../../store/driver';
 import { migrateStore } from '../../store/schema';
 import { openSqlite } from '../../store/sqlite';
@@ -93,7 +93,9 @@ export abstract class Runner<Workflow extends TaskWorkflow = TaskWorkflow> imple
     if (this.noticed.has(notice.id)) return;
     this.noticed.add(notice.id);
     const { signal } = new AbortController();
-    for (const notifier of this.options.notifiers ?? []) this.inBackground(async () => notifier(notice, { signal }));
+    for (const notifier of this.options.notifiers ?? [])
+      if (!showsProgress(notice) || showsProgress(notifier))
+        this.inBackground(async () => notifier(notice, { signal }));
   }
 
   /** Waits until nothing more can happen unless time passes, or users' code goes on. */

@@ -1,4 +1,5 @@
 import { agentsByName, type Agent } from '../../agent/agent';
+import { tenantOf } from '../../protocol/tenant';
 import { stepKey } from '../../agent/prepare';
 import type { Effect, EffectContext, Tool, ToolContext } from '../../agent/tool';
 import { HoldpointError } from '../../protocol/errors';
@@ -69,7 +70,10 @@ export class StandIns {
   private replace(code: Tool | Effect, standIn: StandIn | undefined): Tool | Effect {
     const run = async (input: unknown, { task, step, ...context }: ToolContext & Partial<EffectContext>) => {
       const { idempotencyKey = stepKey({ namespace: 'default', task }, step) } = context;
-      const result = typeof standIn === 'function' ? await standIn(input, { task, step, idempotencyKey }) : standIn;
+      const result =
+        typeof standIn === 'function'
+          ? await standIn(input, { task, step, idempotencyKey, ...tenantOf(context) })
+          : standIn;
       this.results.set(idempotencyKey, result);
       return result;
     };

@@ -2,15 +2,18 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { Denial } from '../http/denial';
 
-/** Someone who has signed in. A viewer sees everything and can change nothing. */
+/** Someone who has signed in. A viewer can change nothing. */
 export interface Reviewer {
   name: string;
   role: 'reviewer' | 'viewer';
+  /** With a list, they can see and do nothing outside it: an empty one allows nothing, and a task with no scope is outside. */
+  scopes?: string[];
 }
 
 /** Who is asking. A name that is not authenticated is only a suggestion, in place of which they may type another. */
 export interface Session extends Reviewer {
   authenticated: boolean;
+  currency?: string;
 }
 
 function isSameOrigin({ headers: { origin, host, 'sec-fetch-site': site } }: IncomingMessage): boolean {

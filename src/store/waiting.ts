@@ -1,0 +1,56 @@
+import type { Hold, PendingStep } from '../protocol/checkpoint';
+import { digest } from '../protocol/digest';
+import { hasEnded, holdId, needsPerson } from '../protocol/status';
+import type { Sql } from './driver';
+import type { TaskRecord, WaitingRecord } from './records';
+import { shownHolds } from './tasks';
+
+// Holds are inside each task's encoded record, where the database cannot sort or count them. The `waiting` table is their index.
+
+/** The memo that is there while that index has every task's holds. Workers of 0.1.0 do not keep it. */
+export const INDEXED = 'waiting-indexed';
+
+export function costOf({ asked }: TaskRecord, { name, reserved }: PendingStep): number | undefined {
+  return reserved?.cost.micros ?? asked?.costs.find(({ step }) => step === name)?.micros;
+}
+
+/** A child lists its own holds, and a parent its own pause. */
+const isListed = (hold: Hold) => !hold.task && (needsPerson(hold) || (hold.kind === 'operator' && !hold.from));
+
+/** The task's holds that wait on a person, each with its row in the index. */
+export function waitingIn(record: TaskRecord): { hold: Hold; row: WaitingRecord }[] {
+  const { task, scope = '', status } = record.head;
+  return (hasEnded(status) ? [] : shownHolds(record).filter(isListed)).map((hold) => {
+    const topic = hold.kind === 'budget' ? digest([hold.scope, hold.name, hold.limit]).slice(0, 16) : '';
+    const times = { since: Date.parse(hold.since), changed: record.updated };
+    return {
+      hold,
+      row: {
+        task,
+        id: 'request' in hold ? hold.request : digest(holdId(hold)).slice(0, 16),
+        kind: hold.kind,
+        scope,
+        topic,
+        ...times,
+      },
+    };
+  });
+}
+
+export interface Tally {
+  kind: Hold['kind'];
+  topic: string;
+  count: number;
+  /** When one of them last changed. */
+  changed: number;
+}
+
+/** How many wait, of each kind and topic. It reads only an index. */
+export async function tallyWaiting(sql: Sql, namespace: string, scopes?: readonly string[]): Promise<Tally[]> {
+  const within = scopes ? ` AND scope IN (${scopes.map(() => '?').join(', ') || 'NULL'})` : '';
+  const rows = await sql.all<Tally>(
+    `SELECT kind, topic, count(*) AS count, max(changed) AS changed FROM holdpoint.waiting WHERE namespace = ?${within} GROUP BY kind, topic`,
+    [namespace, ...(scopes ?? [])],
+  );
+  return rows.map((row) => ({ ...row, count: Number(row.count), changed: Number(row.changed) }));
+}
