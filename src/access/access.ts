@@ -56,7 +56,8 @@ export function accessFor(client: HoldpointClient, scopes?: string[]) {
 
   const veilEntry = async (db: Db, entry: AuditEntry): Promise<AuditEntry> => {
     if (entry.type === 'refused') return { ...entry, message: reach.veilWords(entry.message, entry.code) };
-    return 'hold' in entry ? { ...entry, hold: await reach.veil(db, entry.hold) } : entry;
+    if (!('hold' in entry) || (await reach.hasHold(db, entry.hold))) return entry;
+    return { ...entry, hold: await reach.veil(db, entry.hold), by: undefined, authenticated: undefined };
   };
   const budgets = async () =>
     (await client.budgets.list())

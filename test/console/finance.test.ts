@@ -148,7 +148,7 @@ describeInBrowser('a finance manager', () => {
     await press('Edit…');
     for (const [typed, problem] of [
       ['1,500', /different countries/],
-      ['0', /less than or equal to 0/],
+      ['0', /must be more than 0\./],
       ['12,50', /whole number/],
       ['', /Fill this in/],
     ] as const) {

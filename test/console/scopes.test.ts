@@ -149,7 +149,7 @@ test('within their scopes a reviewer can do all, and learns nothing of the holds
   ])
     said.push(await call(['acme'], query));
   expect(said.join()).toMatch(/acme-hold.*set by an operator/);
-  expect(said.join()).not.toMatch(/global|globex/);
+  expect(said.join().match(/.{0,200}(global|globex).{0,80}/g)).toBeNull();
   expect(shop.charges()).toMatchObject([{ sku: 'acme-tea' }]);
 });
 

@@ -2,6 +2,8 @@ import { request as httpRequest } from 'node:http';
 import Database from 'better-sqlite3';
 import express from 'express';
 import { createConsole, startConsole } from 'holdpoint/console';
+import { INDEXED } from '../../src/store/waiting';
+import { encryption } from '../support/codec';
 import { spawnEntry, runEntry } from '../support/processes';
 import { eventually, heldFor, latch, onEnd, rig, uniqueId } from '../support/rig';
 import { authenticate, desk, listen } from './desk';

@@ -17,6 +17,19 @@ const CONTAINERS = [
   'false',
 ];
 
+/** The validator's own words for these are a programmer's. The last number in them is the bound. */
+const WORDS: Record<string, string> = {
+  minimum: 'This must be at least #.',
+  maximum: 'This must be at most #.',
+  exclusiveMinimum: 'This must be more than #.',
+  exclusiveMaximum: 'This must be less than #.',
+  pattern: 'This is not in the form that the tool expects.',
+};
+
+const wordsFor = (keyword: string, error: string) =>
+  WORDS[keyword]?.replace('#', error.slice(error.lastIndexOf(' ') + 1, -1)) ??
+  error.replace(/^(Instance|String|Array)/, 'This');
+
 const typeOf = (value: Json) => (value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value);
 
 /** Reads a tool's JSON Schema for a form. The tool's own schema has the last word, so what cannot be read here is let through. */
@@ -64,9 +77,9 @@ export class FormSchema {
       return new Map(
         errors
           .reverse()
-          .map(({ instanceLocation, error }) => [
+          .map(({ instanceLocation, keyword, error }) => [
             pathOf('input', keysOf(instanceLocation)),
-            error.replace(/^(Instance|String|Array)/, 'This'),
+            wordsFor(keyword, error),
           ]),
       );
     } catch {
