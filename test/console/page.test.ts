@@ -222,6 +222,8 @@ describeInBrowser('the review page', () => {
     await page.getByLabel('Reason').fill('Not needed');
     await button(page, 'Give up the step').click();
     expect(await failing.result()).toBe('gave up');
+    await sees(page.getByRole('article').first(), 'Tried again by reviewer.');
+    await sees(page.getByRole('article').last(), 'Given up by reviewer: Not needed');
 
     await page.goto(taskUrl(url, parent.id));
     await page.getByRole('link', { name: child }).first().click();
@@ -241,10 +243,12 @@ describeInBrowser('the review page', () => {
     await sees(page, '0 of 1');
     charging.release();
     await sees(page, '1 of 1');
+    await button(page, 'Show the report').click();
+    await sees(page, 'The hold is not over');
     await client.fleet.resume('deploy', { by: 'operator' });
     await task.result();
     await sees(page, 'No fleet hold is in force');
-    await button(page, 'Show the report').click();
+    await page.getByText('The hold is not over').waitFor({ state: 'detached' });
     await sees(page, 'Passed No effect was repeated');
     await worker!.shutdown();
     await sees(page, 'No worker is running');

@@ -136,6 +136,9 @@ test('a shared budget is one item, and a raise from an old page cannot lower it'
     items: [{ others: 1, hold: { name: 'daily' } }],
   });
 
+  const { diagnosis } = await view(url, `task&id=${tasks[0]!.id}`);
+  expect(diagnosis.sharers).toEqual({ tasks: 2, need: 240e6, used: 0 });
+
   const raise = { command: 'budget', scope: 'fleet', name: 'daily', limit: 'micros', from: 1e6 };
   expect(await post(url, { ...raise, to: 500e6 }, as('reviewer'))).toMatchObject({ outcome: 'accepted' });
   expect(await post(url, { ...raise, to: 130e6 }, as('finance'))).toMatchObject({ code: 'request-changed' });

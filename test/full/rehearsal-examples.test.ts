@@ -2,6 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, sep } from 'node:path';
 import type { RehearsalOptions } from 'holdpoint/testing';
 import { Client } from 'pg';
+import { startTeaShop } from '../../examples/chat/shop';
 import { BRIEF } from '../../examples/researcher/model';
 import { startTravelDesk } from '../../examples/services/travel';
 import { FIRST_ONLY, rehearseShort } from '../rehearsal/short-form';
@@ -90,6 +91,21 @@ const EXAMPLES: [file: string, prepare: () => Promise<RehearsalOptions>][] = [
         standing: () => ({ bookings: count('booked') - count('refunded') }),
         // The desk numbers its bookings.
         ignore: ['result', 'effects.*.input.result'],
+      };
+    },
+  ],
+  [
+    'chat/agent.ts',
+    async () => {
+      const shop = await startTeaShop();
+      onEnd(shop.stop);
+      return {
+        module: join(projectRoot, 'examples/chat/agent.ts'),
+        input: null,
+        messages: ['Please refund order 1001.'],
+        ending: 'waiting',
+        env: { SHOP_URL: shop.url },
+        witness: async () => ((await (await fetch(`${shop.url}/refunds`)).json()) as unknown[]).length,
       };
     },
   ],

@@ -41,6 +41,28 @@ function errands(ran: string[] = []) {
   });
 }
 
+test("the details head a request with its line, as text, and name a fleet hold's workflow", async () => {
+  const send = effect({ input: z.string(), approval: true, describe: (to) => `Write to\n${to}`, run: () => null });
+  const agent = defineAgent({
+    name: 'writer',
+    version: 1,
+    input: z.string(),
+    tools: { send },
+    run: ({ input, step }) => step('send', 'send', input),
+  });
+  const { client, temporal } = await rig({ agents: [agent] });
+  const task = await client.start(agent, { id: uniqueId(), input: '[me](x)' });
+  await task.settled();
+  await client.fleet.pause('deploy');
+  const details = await eventually(
+    async () => (await metadataOf(temporal, task.id)).currentDetails,
+    (text) => text.includes('fleet resume'),
+  );
+  expect(details).toMatch(/### Needs approval: `Write to \[me\]\(x\)`.*"\[me\]\(x\)"/s);
+  await temporal.workflow.getHandle(/send the workflow `(.+?)`/.exec(details)![1]!).signal('resume');
+  await until(task, ({ holds }) => holds.every(({ kind }) => kind !== 'fleet'));
+});
+
 test('each kind of hold is lifted by pasting what the details show', async () => {
   const ran: string[] = [];
   const agent = errands(ran);

@@ -1,6 +1,5 @@
 import type { InboxItem } from '../../access/inbox';
 import { presentCall } from '../../present/call';
-import { diff } from '../../protocol/diff';
 import type { Json } from '../../protocol/json';
 import { standing } from '../../protocol/status';
 import { h, type Child } from './dom';
@@ -8,17 +7,19 @@ import { amount, badge, facts, kindBadge, overrun, plural, taskHref, titleOf, wh
 
 const PREVIEW = { fields: 8, characters: 60 };
 
+const leavesOf = (name: string, value: Json): [string, Json][] =>
+  typeof value === 'object' && value !== null && Object.keys(value).length > 0
+    ? Object.entries(value).flatMap(([key, inner]) => leavesOf(Array.isArray(value) ? name : key, inner))
+    : [[name, typeof value === 'string' ? value.replace(/[ \t\r\n]+/g, ' ') : value]];
+
 /** The start of the input, so that the line above it is never all that a reviewer has to go by. */
 function previewOf(input: Json): Child {
-  const fields =
-    typeof input === 'object' && input !== null
-      ? diff(Array.isArray(input) ? [] : {}, input)
-      : [{ path: '', after: input }];
+  const fields = leavesOf('', input);
   const cut = (text: string) =>
     text.length > PREVIEW.characters ? `${[...text].slice(0, PREVIEW.characters).join('')}…` : text;
   const shown = fields
     .slice(0, PREVIEW.fields)
-    .map(({ path, after }) => [h('i', {}, path), ' ', cut(JSON.stringify(after)), '  ']);
+    .map(([name, value]) => [h('i', {}, name), ' ', cut(JSON.stringify(value)), '  ']);
   return h('p', 'preview', shown, fields.length > PREVIEW.fields && '…');
 }
 

@@ -2,7 +2,7 @@ import { diffWordsWithSpace } from 'diff';
 import { presentCall } from '../../present/call';
 import type { PendingStep } from '../../protocol/checkpoint';
 import type { Difference } from '../../protocol/diff';
-import type { Json } from '../../protocol/json';
+import { isObject, type Json } from '../../protocol/json';
 import { button, h, type Child } from './dom';
 import { code, count, words } from './format';
 import { hasInvisible } from '../../present/invisible';
@@ -14,6 +14,9 @@ const CONTEXT = 60;
 
 const isLong = (text: string) => text.length > LONG.characters || text.split('\n').length > LONG.lines;
 const isGroup = (value: unknown) => typeof value === 'object' && value !== null && Object.keys(value).length > 0;
+/** An item of a list that has only a few short fields, which go side by side. */
+const isLine = (value: Json) =>
+  isObject(value) && isGroup(value) && JSON.stringify(value).length < 160 && !Object.values(value).some(isGroup);
 
 function foldedText(text: string): HTMLElement {
   const shown = h('span', 'string folded', text);
@@ -28,6 +31,7 @@ function valueOf(value: Json | undefined): HTMLElement {
   if (!isGroup(value)) return h('span', 'literal', JSON.stringify(value ?? null));
   const rows = Object.entries(value as Record<string, Json>).map(([key, inner]) => {
     const name = Array.isArray(value) ? `#${Number(key) + 1}` : key || '""';
+    if (Array.isArray(value) && isLine(inner)) return h('div', 'line', h('dt', {}, name), h('dd', {}, valueOf(inner)));
     const isWide = isGroup(inner) || (typeof inner === 'string' && isLong(inner));
     return h('div', isWide ? 'wide' : '', h('dt', {}, name), h('dd', {}, valueOf(inner)));
   });
