@@ -63,7 +63,7 @@ runStory(async (onEnd) => {
     const page = await startConsole({ client, port: 0 });
     onEnd(() => page.close());
     return async () => {
-      const response = await fetch(`${page.url}?view=inbox`, { headers: { authorization: `Bearer ${page.token}` } });
+      const response = await fetch(`${page.url}?view=inbox`, { headers: { 'x-holdpoint-token': page.token } });
       const { counts, items } = (await response.json()) as { counts: { all: number }; items: unknown[] };
       if (counts.all !== size || items.length !== 50) throw new Error(`The inbox of ${size} is wrong.`);
     };

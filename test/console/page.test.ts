@@ -118,7 +118,7 @@ describeInBrowser('the review page', () => {
     const [old, renewed] = [other.getByRole('article').first(), other.getByRole('article').nth(1)];
     await sees(old, /request-changed.*finance edited the input/);
     await sees(renewed, 'Edited by finance');
-    expect(await old.getByRole('button').count()).toBe(0);
+    expect(await old.getByRole('button').allInnerTexts()).toEqual(['Next request']);
     expect(shop.charges()).toHaveLength(0);
     await button(renewed, 'Approve').click();
     await task.result();
@@ -145,6 +145,7 @@ describeInBrowser('the review page', () => {
     expect(await page.evaluate('document.documentElement.scrollWidth')).toBeLessThanOrEqual(360);
 
     await press(button(page, 'Edit…'));
+    await press(button(page, 'Edit as JSON'));
     expect(await page.getByRole('textbox').inputValue()).toContain('\\u202E\\u200B\\uDB40\\uDC41');
     await press(button(page, 'Back'));
     await press(button(page, 'Reject…'));
@@ -223,7 +224,7 @@ describeInBrowser('the review page', () => {
     await button(page, 'Give up the step').click();
     expect(await failing.result()).toBe('gave up');
     await sees(page.getByRole('article').first(), 'Tried again by reviewer.');
-    await sees(page.getByRole('article').last(), 'Given up by reviewer: Not needed');
+    await sees(page.getByRole('article').last(), /Given up by reviewer: .*Not needed/);
 
     await page.goto(taskUrl(url, parent.id));
     await page.getByRole('link', { name: child }).first().click();

@@ -56,7 +56,7 @@ function fail(reason: string): never {
 
 function begin(
   { input: schema, tools, run, watch }: Source,
-  { task, input, ...journal }: Journal,
+  { task, input, scope, context }: Journal,
   dropped: AbortSignal,
 ): Replay {
   const misfit = (problem: string) =>
@@ -65,7 +65,7 @@ function begin(
   return new Replay(
     async (replay) =>
       await run(
-        { task, ...tenantOf(journal), input: parsed, step: stepFunction(replay, tools), fail },
+        { task, ...tenantOf({ scope, context }), input: parsed, step: stepFunction(replay, tools), fail },
         {
           converse: (turns) => (replay.conversation = exact(turns, 'conversation') as Json[]),
           exempt: (name) => Object.assign(replay.calls.get(name)?.request ?? {}, { exempt: true }),
