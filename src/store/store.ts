@@ -8,7 +8,7 @@ import { eventPositions, type EventPositions } from './events';
 import { guarded, unavailable } from './failures';
 import type * as Records from './records';
 import { migrateStore } from './schema';
-import { tallyWaiting, type Tally } from './waiting';
+import { tallyWaiting, type Tally } from './tally';
 import { Table, type Layout } from './table';
 
 const DEFAULT_STORE = '.holdpoint/store.db';

@@ -27,7 +27,7 @@ async function tenants(kind) {
   );
   const call = async (scopes, query: object, body?: object) => {
     const headers = { 'x-user': JSON.stringify({ scopes }), 'content-type': 'application/json' };
-    const response = await fetch(`${url}?${new URLSearchParams({ ...query })}`, {
+    const response = await fetch(`${url}?${new URLSearchParams({ ...query }).toString()}`, {
       headers,
       ...(body && { method: 'POST', body: JSON.stringify(body) }),
     });

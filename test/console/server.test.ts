@@ -5,7 +5,7 @@ import { createConsole, startConsole } from 'holdpoint/console';
 import { INDEXED } from '../../src/store/waiting';
 import { encryption } from '../support/codec';
 import { spawnEntry, runEntry } from '../support/processes';
-import { eventually, heldFor, latch, onEnd, rig, uniqueId } from '../support/rig';
+import { eventually, heldFor, onEnd, rig, uniqueId } from '../support/rig';
 import { authenticate, desk, listen } from './desk';
 
 const as = (name: string) => ({ cookie: `user=${name}` });

@@ -57,7 +57,7 @@ test('children inherit the scope and the context, which all code can read', asyn
     async run({ step, ...context }) {
       note('function', context as any);
       await step('look', 'look', null);
-      await step.record('think', (own) => note('closure', own as any));
+      await step.record('think', (own) => note('closure', own));
       await step('pay', 'pay', null);
     },
   } as any);

@@ -37,7 +37,7 @@ export function addNews({ news }: TaskRecord, kind: 'urgent' | 'ordinary'): void
 }
 
 /** Whether a plan with `listen` has something to hear. No step of the task or its descendants starts until it has. */
-export function mustListen({ listening, unwinding, head }: TaskRecord): boolean {
+function mustListen({ listening, unwinding, head }: TaskRecord): boolean {
   return listening !== undefined && listening.latest > listening.heard && !unwinding && !head.wait?.message;
 }
 
