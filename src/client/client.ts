@@ -11,7 +11,6 @@ import { fleetClient } from './fleets';
 import type { FleetClient } from './fleet/types';
 import { taskHandle, type TaskHandle } from './handle';
 import { Link, LINK, type ClientOptions, type Linked } from './link';
-import { queuedCommands, type ReadsQueue } from './queued';
 import { recordsClient, type RecordsClient } from './records';
 import { restore, start, type StartOptions } from './start';
 import { inStartSpan, inTaskTrace } from './tracing';
@@ -128,7 +127,7 @@ async function health(link: Link): ReturnType<HoldpointClient['health']> {
   return { server, worker };
 }
 
-export function clientOn(link: Link): HoldpointClient & ReadsQueue & Linked {
+export function clientOn(link: Link): HoldpointClient & Linked {
   return {
     [LINK]: link,
     async start(agent: Agent | string, options: StartOptions) {
@@ -148,7 +147,6 @@ export function clientOn(link: Link): HoldpointClient & ReadsQueue & Linked {
     fleet: fleetClient(link),
     budgets: budgetClient(link),
     records: recordsClient(link),
-    queued: (id) => queuedCommands(link, id),
     close: () => link.close(),
   };
 }

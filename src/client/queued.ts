@@ -87,8 +87,3 @@ export async function queuedCommands(link: Link, task: string): Promise<QueuedCo
   const [own, above] = await Promise.all([queuedAt(link, task), parent ? queuedCommands(link, parent) : []]);
   return [...own, ...above.filter(({ request }) => request)];
 }
-
-/** What the review page and `status` use of a client, beyond its public interface. */
-export interface ReadsQueue {
-  queued?(task: string): Promise<QueuedCommand[]>;
-}

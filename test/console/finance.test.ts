@@ -10,7 +10,7 @@ import { browsing, button, sees } from './pages';
 const dollars = (cents: number) => (cents / 100).toLocaleString('en', { style: 'currency', currency: 'USD' });
 const Line = z.object({ sku: z.string().min(1), quantity: z.int().positive(), unitCents: z.int().positive() });
 const totalOf = ({ lines }) => lines.reduce((sum, { quantity, unitCents }) => sum + quantity * unitCents, 0);
-const HTML = `<html>\r\n<body>\r\n${'\t<p>Thank you for your order ❤️ 👩‍💻. It leaves our warehouse this week.</p>\r\n'.repeat(30)}\t<p>Please pay 1200 dollars by Friday.</p>\r\n${'\t<p>Our terms apply.</p>\r\n'.repeat(30)}</body>\r\n</html>`;
+const HTML = `<html>\r\n<body>\r\n${'\t<p>Thank you for your order. It leaves our warehouse this week. ❤️ 👩‍💻</p>\r\n'.repeat(30)}\t<p>Please pay 1200 dollars by Friday.</p>\r\n${'\t<p>Our terms apply.</p>\r\n'.repeat(30)}</body>\r\n</html>`;
 
 function callOf(n: number) {
   if (n % 3 === 0) return { tool: 'refund', input: { order: 1001 + n, cents: 80_00 + n * 3_50, reason: 'damaged' } };

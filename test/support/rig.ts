@@ -3,11 +3,12 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Client, Connection } from '@temporalio/client';
+import { Client } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime } from '@temporalio/worker';
 import type { Agent, Checkpoint, Config, Hold } from 'holdpoint';
 import { createClient, type TaskHandle } from 'holdpoint/client';
 import { createWorker, type HoldpointWorkerOptions } from 'holdpoint/worker';
+import { connect } from '../../src/client/connect';
 import { openStore } from '../../src/store/store';
 import { freshDatabase } from './postgres';
 import { sharedTemporalAddress } from './shared-servers';
@@ -76,7 +77,8 @@ export interface RigOptions extends Config {
 export async function rig({ agents, kind = 'sqlite', address = sharedTemporalAddress(), ...given }: RigOptions = {}) {
   const store = given.store ?? (kind === 'sqlite' ? join(scratchFolder(), 'store.db') : await freshDatabase());
   const config = { taskQueue: uniqueId('queue'), ...given, store };
-  const connection = await Connection.connect({ address });
+  // A page may have a call under way when its test ends, and the SDK's own connection then throws from a timer.
+  const connection = await connect({ address });
   const temporal = new Client({ connection, dataConverter: { payloadCodecs: config.codecs } });
   const client = createClient({ ...config, client: temporal });
   onEnd(() => Promise.all([client.close(), connection.close()]));

@@ -74,8 +74,9 @@ export function inputForm(
     if (first === undefined && isRequired) slot.unreadable = 'Fill this in.';
     if (first === undefined && 'default' in shape) control.setAttribute('placeholder', String(shape.default));
     const about = typeof shape.description === 'string' && h('p', 'muted', shape.description);
+    const isWide = control.tagName === 'TEXTAREA' || (typeof first === 'string' && first.length > 12);
     return {
-      element: h('div', control.tagName === 'TEXTAREA' ? 'leaf wide' : 'leaf', field(label, control), slot.note, about),
+      element: h('div', isWide ? 'leaf wide' : 'leaf', field(label, control), slot.note, about),
       read: () => value,
     };
   }

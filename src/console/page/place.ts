@@ -22,7 +22,7 @@ export const placeQuery = () => ({ kind: place.kind, search: place.search, limit
 export function nextButton(from: string, current: () => Hold | undefined): HTMLElement {
   async function go() {
     const after = current();
-    const { items = [] } = await readOnce<Partial<Inbox>>('inbox', placeQuery()).catch(() => ({}));
+    const { items } = await readOnce<Inbox>('inbox', placeQuery()).catch(() => ({ items: [] }));
     const others = items.filter(({ task }) => task !== from);
     const next = others.find(({ hold }) => after && hold.since >= after.since) ?? others[0];
     location.hash = next ? taskHref(next.task) : '#/';
