@@ -115,7 +115,7 @@ export const MUTATIONS: Mutation[] = [
   {
     name: 'barrier',
     breaks: "a task's own request stops none of its other steps",
-    edit: ['isBarred(task) ? steps.filter(({ doubt }) => doubt) : steps', 'steps'],
+    edit: ['if (isBarred(task)) return steps.filter(({ doubt }) => doubt);', ''],
   },
   {
     name: 'barrier-family',

@@ -33,7 +33,9 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
     if (!new Reach(scopes).has({ scope })) throw new Denial(403, 'out-of-scope', 'You may not chat for this account.');
     const wish = await wishOf(request);
     // The user's name is in the id, so no chat id that a browser gives can reach another's task.
-    const task = client.task(`chat-${digest([agentName, by, wish.chat, scope]).slice(0, 32)}`);
+    const task = client.task(
+      `chat-${digest([agentName, by, wish.chat, ...(scope === undefined ? [] : [scope])]).slice(0, 32)}`,
+    );
     if (wish.to === 'stop') return stop(task, by).then(() => NOTHING);
 
     const conversation = new Conversation({

@@ -21,8 +21,18 @@ export function startFingerprint(start: { agent?: unknown; input?: unknown } & T
   return digest([start.agent, start.input ?? null, ...(hasTenant(start) ? [tenantOf(start)] : [])]);
 }
 
-/** Calls a user's rule. One that was written before tenants may have a parameter of its own in that place, with a default. */
+/**
+ * Calls a user's rule. One that was written for 0.1.0 may have an optional parameter of its own in the tenant's place, and
+ * given `{}` could wave a call through. So with no tenant it is called as it was then, unless it fails for want of one.
+ */
 export function withTenant(rule: (...args: never[]) => unknown, args: unknown[], tenant: Tenant): unknown {
-  const last = rule.length > args.length || (rule.length === 0 && hasTenant(tenant)) ? [tenantOf(tenant)] : [];
-  return Reflect.apply(rule, undefined, [...args, ...last]);
+  const call = (...last: Tenant[]): unknown => Reflect.apply(rule, undefined, [...args, ...last]);
+  const isDeclared = rule.length > args.length;
+  if (hasTenant(tenant)) return isDeclared || rule.length === 0 ? call(tenantOf(tenant)) : call();
+  try {
+    return call();
+  } catch (error) {
+    if (!isDeclared) throw error;
+    return call({});
+  }
 }

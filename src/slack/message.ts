@@ -5,8 +5,9 @@ import { amountInWords } from '../present/amounts';
 import { presentCall } from '../present/call';
 import { presentHold } from '../present/hold';
 import { visibleJson } from '../present/invisible';
-import { plain } from '../present/phrase';
+import { plain, type Part } from '../present/phrase';
 import type { Hold } from '../protocol/checkpoint';
+import type { Json } from '../protocol/json';
 import type { TaskRecord } from '../store/records';
 import { costOf } from '../store/waiting';
 
@@ -21,12 +22,17 @@ export interface Shown {
   blocks: KnownBlock[];
 }
 
+const fitsWhole = (json: string) => json.length <= WHOLE.characters && json.split('\n').length <= WHOLE.lines;
+
 const label = (text: string) => ({ type: 'plain_text', text }) as const;
 /** Slack reads no markup in this. */
 const literal = (text: string): KnownBlock => ({
   type: 'rich_text',
   elements: [{ type: 'rich_text_preformatted', elements: [{ type: 'text', text }] }],
 });
+
+const readable = (part: Part) =>
+  typeof part === 'object' && 'time' in part ? new Date(part.time).toUTCString() : part;
 
 /** The request as it stands: what is `shown` for good, and what is there only while it is `open`. */
 export function messageFor(
@@ -38,7 +44,7 @@ export function messageFor(
   const { title, facts, advice, step } = presentHold(hold, { ...record.head, signedIn: true, currency });
   const { input, changes = [] } = step ? presentCall(step) : {};
   const json = step && visibleJson(input);
-  const isWhole = json !== undefined && json.length <= WHOLE.characters && json.split('\n').length <= WHOLE.lines;
+  const isWhole = json !== undefined && fitsWhole(json);
   const micros = step && costOf(record, step);
   const heading = [step?.summary, plain(title)].filter((line) => line !== undefined).map(inert);
   const about = [
@@ -72,13 +78,19 @@ export function messageFor(
       : []),
   ];
   const open: KnownBlock[] = [
-    ...lines(...facts.map(([name, phrase]) => `${name}: ${plain(phrase)}`), ...advice.map(plain)),
+    ...lines(...facts.map(([name, phrase]) => `${name}: ${plain(phrase.map(readable))}`), ...advice.map(plain)),
     ...(elements.length > 0 ? [{ type: 'actions', elements } as const] : []),
   ];
   return { shown: { text: fit(heading[0] ?? ''), blocks }, open };
 }
 
 export const ending = (words: string): KnownBlock => plainSection(inert(words));
+
+export function replacement(input: Json): KnownBlock[] {
+  const json = visibleJson(input);
+  const words = 'The call above does not run. It was edited';
+  return fitsWhole(json) ? [ending(`${words} to this:`), literal(json)] : [ending(`${words}: see the review page.`)];
+}
 
 export function reasonDialog(context: string) {
   return {

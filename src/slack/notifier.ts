@@ -10,7 +10,7 @@ import { hasEnded, requestOf } from '../protocol/status';
 import { ignoreDamage } from '../store/encoding';
 import { findTask } from '../store/tasks';
 import { connectionSchema, failureOf, GAP, inTurn, slackClient, slackCode, type SlackConnection } from './api';
-import { ending, messageFor, type Shown } from './message';
+import { ending, messageFor, replacement, type Shown } from './message';
 
 type RequestNotice = Extract<Notice, { type: 'held' | 'reminder' | 'escalated' }>;
 
@@ -69,13 +69,13 @@ export function slackRequests(options: SlackRequestsOptions): Notifier {
       record.head.holds.find((one) => !one.task && requestOf(one) === request);
     if (!hold) {
       if (!posted) return;
-      await update(posted, {
-        ...posted,
-        blocks: [
-          ...posted.blocks,
-          ending(closing?.verdict.message ?? 'This request is no longer open: its task has ended.'),
-        ],
-      });
+      const words = closing?.verdict.message ?? 'This request is no longer open: its task has ended.';
+      // A trail can be long, so it is read only if the verdict speaks of an edit.
+      const trail = words.includes('edited') ? await options.client.records.trail(notice.task) : [];
+      const edits = trail.flatMap((entry) =>
+        entry.type === 'edited' && entry.request === request ? replacement(entry.effective ?? entry.to) : [],
+      );
+      await update(posted, { ...posted, blocks: [...posted.blocks, ...edits, ending(words)] });
       // The agent may yet withdraw a call that has been approved.
       const mayChange =
         record?.listening &&
@@ -89,7 +89,7 @@ export function slackRequests(options: SlackRequestsOptions): Notifier {
     );
     const message = { text: shown.text, blocks: [...shown.blocks, ...open] };
     if (posted) {
-      if (notice.type !== 'reminder' || 'progress' in notice) await update(posted, message);
+      await update(posted, message);
       // An update alerts nobody.
       if ((notice.type === 'reminder' || notice.type === 'escalated') && !('progress' in notice)) {
         const text = notice.type === 'reminder' ? 'This is still waiting.' : 'This has been escalated.';

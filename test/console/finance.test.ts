@@ -147,9 +147,9 @@ describeInBrowser('a finance manager', () => {
     await look(page, 'refund');
     await press('Edit…');
     for (const [typed, problem] of [
-      ['1,500', /different countries/],
+      ['1,500', /no point or comma/],
       ['0', /must be more than 0\./],
-      ['12,50', /whole number/],
+      ['50.00', /no point or comma/],
       ['', /Fill this in/],
     ] as const) {
       await card.getByLabel('cents').fill(typed);

@@ -1,6 +1,8 @@
+import { defineAgent, effect } from 'holdpoint';
 import { startConsole } from 'holdpoint/console';
+import { z } from 'zod';
 import { describeInBrowser } from '../support/browser';
-import { eventually, heldFor, onEnd } from '../support/rig';
+import { eventually, heldFor, onEnd, uniqueId } from '../support/rig';
 import { desk } from './desk';
 import { browsing, button, sees, taskUrl } from './pages';
 
@@ -78,6 +80,35 @@ describeInBrowser("a reviewer's slips on the review page", () => {
     const [step] = (await task.checkpoint()).completed;
     expect(Object.entries((step as any).result).sort()).toEqual(Object.entries(JSON.parse(exact)).sort());
     expect(shop.charges()).toHaveLength(1);
+  });
+
+  test('the form misreads nothing, and changes nothing that was not touched', async () => {
+    const ran: unknown[] = [];
+    const Call = z.object({ rate: z.number(), id: z.any().meta({ type: ['string', 'integer'] }), text: z.string() });
+    const agent = defineAgent({
+      name: 'sender',
+      version: 1,
+      input: Call,
+      tools: { send: effect({ input: Call, approval: true, edit: true, run: (call) => ran.push(call) }) },
+      run: ({ input, step }) => step('send', 'send', input),
+    });
+    const { url, client } = await desk({ agents: [agent] });
+    const task = await client.start(agent, { id: uniqueId(), input: { rate: 2, id: 1001, text: 'a\r\nHi\nb\rc' } });
+    await heldFor(task, 'approval');
+    const page = await open(taskUrl(url, task.id), 'reviewer');
+    await button(page, 'Edit…').click();
+    const fill = async (name: string, change: (text: string) => string) => {
+      const field = page.getByRole('textbox', { name, exact: true });
+      await field.fill(change(await field.inputValue()));
+    };
+    await fill('rate', () => '1000,000');
+    await sees(page, 'different countries');
+    await fill('rate', () => '1,5');
+    await fill('id', (id) => id.replace('1001', '1002'));
+    await fill('text', (text) => text.replace('Hi', 'Ho'));
+    await button(page, 'Approve with these changes').press('Enter');
+    await task.result();
+    expect(ran).toEqual([{ rate: 1.5, id: 1002, text: 'a\r\nHo\nb\rc' }]);
   });
 
   test('no repeated key or tap decides anything', async () => {

@@ -160,6 +160,33 @@ describe.each(['plan', 'run'] as const)('with %s, a scoped key whose unscoped tw
   });
 });
 
+test("a twin's request is open to no more people than the policy names, and keeps its warning through an edit", async () => {
+  const approvers = ({ cents }, { scope }) => (scope && cents > 100_00 ? ['cfo'] : ['clerk']);
+  const { begin, heldFor, refunds } = await shop({ approval: { approvers }, edit: true });
+  const older = await begin();
+  await older.approve((await heldFor(older, 'approval')).request, { by: 'clerk' });
+  await older.result();
+
+  const own = await begin({ scope: 'acme', by: 'clerk' });
+  const { request } = await heldFor(own, 'approval');
+  for (const name of ['intern', 'clerk'])
+    await expect(own.approve(request, { by: name })).rejects.toMatchObject({ code: 'not-an-approver' });
+  const task = await begin({ scope: 'globex' });
+  await task.approve((await heldFor(task, 'approval')).request, { by: 'clerk', input: { ...ORDER, cents: 900_00 } });
+  expect([(await heldFor(task, 'approval')).reason, refunds]).toEqual([
+    expect.stringMatching(/other approvers.*done already/),
+    ['none'],
+  ]);
+});
+
+test('with no tenant, a rule with a parameter of its own asks as it always did, and one that wants a tenant gets one', async () => {
+  const old = await shop({ approval: ({ cents }, limit) => cents > (limit ?? 50_00) });
+  await old.heldFor(await old.begin(), 'approval');
+  const fresh = await shop({ approval: (_, { scope }) => scope === 'acme' });
+  await (await fresh.begin()).result();
+  expect([old.refunds, fresh.refunds]).toEqual([[], ['none']]);
+});
+
 test('approvers are worked out from the call and the scope, and again after an edit', async () => {
   const approvers = ({ cents }, { scope }) => [cents > 100_00 ? `cfo@${scope}` : `clerk@${scope}`];
   const describe = ({ cents }) => `Refund\n${cents}`;

@@ -156,6 +156,13 @@ test('the message follows an approval elsewhere and an edit, after which its old
   expect([refunds, others.filter(({ type }) => type === 'reminder')]).toEqual([[50_00], []]);
 });
 
+test('a call that is edited and approved elsewhere is shown as it ran', async () => {
+  const { asking, shows } = await app();
+  const { task, request, message } = await asking();
+  await task.approve(request, { by: 'legal', authenticated: true, input: { cents: 900_00 } });
+  await shows(message, /8000.*The call above does not run.*90000.*edited and approved by legal/);
+});
+
 test('an escalation is announced, and an expiry closes the message', async () => {
   const { slack, asking, shows } = await app({ deadline: '4s', escalate: { to: ['intern'], deadline: '5s' } });
   const { message } = await asking();

@@ -17,7 +17,10 @@ function numberControl(shape: Schema, value: Json | undefined, report: Report): 
   input.addEventListener('input', () => {
     const text = input.value.trim();
     if (text === first || !text) return report(text ? value : undefined);
-    if (/^-?[1-9]\d{0,2}[.,]\d{3}$/.test(text))
+    // In a field of cents, 50.00 is not meant as 50.
+    if (shape.type === 'integer' && /[.,]/.test(text))
+      return report(undefined, 'Write a whole number, with no point or comma.');
+    if (/^-?[1-9]\d*[.,]\d{3}$/.test(text))
       return report(
         undefined,
         `${text} means different amounts in different countries. Write ${text.replace(/[.,]/, '')} or ${text.replace(',', '.')}0.`,
@@ -26,11 +29,14 @@ function numberControl(shape: Schema, value: Json | undefined, report: Report): 
       return report(undefined, 'Write a number, with no sign of a currency or of thousands.');
     const reading = readExactJson(text.replace(',', '.'));
     if ('problem' in reading) return report(undefined, 'This number has more digits than can be kept.');
-    const isWhole = shape.type !== 'integer' || Number.isInteger(reading.value);
-    report((reading.value as number) + 0, isWhole ? undefined : 'Write a whole number.');
+    report((reading.value as number) + 0);
   });
   return input;
 }
+
+/** A text area would change these. */
+const hasMixedLineEnds = (value: Json | undefined) =>
+  typeof value === 'string' && value.includes('\r') && /\r(?!\n)|(?<!\r)\n/.test(value);
 
 function textControl(value: Json | undefined, report: Report): HTMLElement {
   const text = typeof value === 'string' ? value : '';
@@ -70,6 +76,6 @@ export function controlFor(shape: Schema, value: Json | undefined, report: Repor
     Json[] | false;
   if (choices) return choiceControl(choices, value, report);
   if (shape.type === 'number' || shape.type === 'integer') return numberControl(shape, value, report);
-  if (shape.type === 'string') return textControl(value, report);
+  if (shape.type === 'string' && !hasMixedLineEnds(value)) return textControl(value, report);
   return jsonField(value === undefined ? '' : visibleJson(value), report as (value: unknown) => void);
 }

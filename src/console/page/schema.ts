@@ -57,10 +57,8 @@ export class FormSchema {
     if (inner && depth < 20) return { ...this.shapeOf(inner, value, depth + 1), ...schema };
     const types: string[] = [schema.type ?? []].flat().filter((type) => type !== 'null');
     const own = value === undefined || value === null ? undefined : typeOf(value);
-    return {
-      ...schema,
-      type: (own === undefined || (own === 'number' && types.includes('integer')) ? types[0] : own) as Schema['type'],
-    };
+    const isWhole = own === 'number' && types.includes('integer') && !types.includes('number');
+    return { ...schema, type: (isWhole ? 'integer' : (own ?? types[0])) as Schema['type'] };
   }
 
   /** What is wrong, by the path of the field. */

@@ -9,7 +9,7 @@ import { iso, isDue } from '../../protocol/time';
 import { messageOf } from '../../protocol/errors';
 import { withTenant } from '../../protocol/tenant';
 import type { Edit } from './edits';
-import { noteAsked } from './asked';
+import { noteAsked, twinWarning } from './asked';
 import { askRule, policyOf } from './rules';
 import type { PreparedStep } from '../task/tickets';
 import { notifyOf, notifyOfProgress } from '../task/notices';
@@ -178,6 +178,7 @@ function applyEdit(
     actor,
   );
   if (tx.task.news && notesOf(step).asked === undefined) note(step, { asked: step.input });
+  if (call.key !== step.key) note(step, { twin: undefined });
   Object.assign(step, call, { editedBy: by });
   noteAsked(tx, step, micros);
   return renew(tx, step, { ...approval, policy: { ...approval.policy, ...(approvers && { approvers }) } });
@@ -195,8 +196,9 @@ export function approve(
   const approval = edit ? applyEdit(tx, request, edit, by, actor) : request.approval;
   const reopen = (why: string) => {
     closeRequest(tx, hold, { command, withdrawn: `${by} edited the input, and it is now ${approval.request}` }, actor);
+    const { twin } = notesOf(step);
     // The new request keeps the deadline, or edits could put it off for ever.
-    tx.hold({ ...hold, request: approval.request, reason: why });
+    tx.hold({ ...hold, request: approval.request, reason: twin ? `${why} ${twinWarning(twin)}` : why });
   };
   if (edit?.unseen) {
     reopen(`${by} edited the input, and its schema then set ${edit.unseen}.`);

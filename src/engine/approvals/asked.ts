@@ -39,3 +39,8 @@ export function noteAsked(
 export function forgetAsked({ task }: TaskTransaction): void {
   if (task.asked && !task.head.pending.some(({ approval }) => approval)) delete task.asked;
 }
+
+/** It says nothing of the other task, which a reviewer of this scope may not see. */
+export const twinWarning = (key: string | undefined) =>
+  `This may have been done already: a task with no scope has used the same business key (idempotency key ${key}). ` +
+  'Approve only if that call was for another customer.';

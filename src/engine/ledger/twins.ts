@@ -3,7 +3,7 @@ import type { Policy } from '../../protocol/checkpoint';
 import { note, notesOf } from '../../protocol/notes';
 import { ignoreDamage } from '../../store/encoding';
 import { isApproved } from '../approvals/approvals';
-import { personOf } from '../approvals/reviewers';
+import { twinWarning } from '../approvals/asked';
 import type { PreparedStep } from '../task/tickets';
 import type { TaskTransaction } from '../task/transaction';
 import { readEntry } from './entries';
@@ -20,14 +20,8 @@ export async function isCleared(tx: TaskTransaction, prepared: PreparedStep<Effe
 
   const afresh = notesOf(step).twin !== key;
   note(step, { twin: key });
-  // It says nothing of the other task, which a reviewer of this scope may not see.
-  const because =
-    `This may have been done already: a task with no scope has used the same business key (idempotency key ${key}). ` +
-    'Approve only if that call was for another customer.';
-  // Whoever the effect is for must not be the one to say so.
-  const terms = ({ inline, approvers, ...policy }: Policy): Policy => {
-    const others = approvers?.filter((name) => personOf(name) !== personOf(tx.head.by ?? '')) ?? [];
-    return { ...policy, notStarter: true, ...(others.length >= policy.count && { approvers: others }) };
-  };
-  return isApproved(tx, prepared, { because, afresh, terms });
+  // Whoever the effect is for must not be the only one to say so.
+  const terms = ({ inline, ...policy }: Policy): Policy =>
+    policy.count > 1 ? { ...policy, ...(inline && { inline }) } : { ...policy, notStarter: true };
+  return isApproved(tx, prepared, { because: twinWarning(key), afresh, terms });
 }
