@@ -92,7 +92,8 @@ test('a reply that is retried is marked on AI SDK 6, and is not in the history',
   await gate.reached;
   await page.shows('Hello ');
   gate.open();
-  await on.advance(100);
+  // The backoff begins when the call has ended, and the reader moves the clock on until then.
+  await on.advance('1m');
   await sent;
   expect(page.lastMessage.parts.filter(({ text }) => text).map((part) => [part.text, part.providerMetadata])).toEqual([
     ['Hello ', { holdpoint: { withdrawn: true } }],
