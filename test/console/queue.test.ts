@@ -56,7 +56,7 @@ describeInBrowser('the review page with no worker', () => {
     await heldFor(task, 'operator');
     await sees(page, 'Approved by finance');
     await sees(page.getByRole('region', { name: 'Timeline' }), 'Reject refused (already-decided)');
-    await page.getByText('is queued').waitFor({ state: 'detached' });
+    await page.getByText('is queued').first().waitFor({ state: 'detached' });
     expect(shop.charges()).toHaveLength(0);
     await task.resume();
     await task.result();
