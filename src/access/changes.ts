@@ -5,6 +5,7 @@ import { digest } from '../protocol/digest';
 import { familyOf } from '../store/tasks';
 import { isIndexed } from './inbox';
 import type { Reach } from './reach';
+import { sharedReading } from './shared-reading';
 
 // A page asks to be answered when its view may have changed. A mark stands for the view as the page last knew it.
 
@@ -36,12 +37,9 @@ const latestMarks = new WeakMap<Link, Map<string, Promise<string | undefined>>>(
 function inboxMark(link: Link, { scopes }: Reach): Promise<string | undefined> {
   const marks = latestMarks.get(link) ?? new Map<string, Promise<string | undefined>>();
   latestMarks.set(link, marks);
-  const key = JSON.stringify([scopes]);
   const read = async () =>
     (await link.store()).read(async (db) => ((await isIndexed(db)) ? digest(await db.tally(scopes)) : undefined));
-  const mark = marks.get(key) ?? read().finally(() => setTimeout(() => marks.delete(key), EVERY / 2).unref());
-  marks.set(key, mark);
-  return mark;
+  return sharedReading(marks, JSON.stringify([scopes]), EVERY / 2, read);
 }
 
 export async function inboxChange(link: Link, reach: Reach, mark: string, signal: AbortSignal): Promise<string> {

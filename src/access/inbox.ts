@@ -127,7 +127,7 @@ class Reading {
     if (this.isAskedFor(found.row.kind) && this.kept.push(found) > 2 * this.query.limit) this.kept = this.oldest();
   }
 
-  /** One raise frees every task that waits on a budget, so they make one item. */
+  /** The tasks that wait on one budget need the same raise, so they make one item. */
   private count(found: Found): void {
     const { topic, kind } = found.row;
     const first = this.topics.get(topic);

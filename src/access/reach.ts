@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { Hold } from '../protocol/checkpoint';
+import type { Hold, HoldOf } from '../protocol/checkpoint';
 import { ignoreDamage } from '../store/encoding';
 import type { Db } from '../store/store';
 
@@ -8,6 +8,10 @@ export const scopesSchema = z
   .array(z.string().regex(/^[^\0]+$/, 'expected the name of a scope'))
   .max(1000)
   .optional();
+
+/** Whether the hold comes from a fleet hold or a shared budget, and so may cover other tenants' tasks too. */
+export const isShared = (hold: Hold): hold is HoldOf<'fleet'> | (HoldOf<'budget'> & { scope: 'fleet' }) =>
+  hold.kind === 'fleet' || (hold.kind === 'budget' && hold.scope === 'fleet');
 
 /** What a person with these scopes may know of. With no list it is everything, and with an empty one nothing. */
 export class Reach {
@@ -20,7 +24,7 @@ export class Reach {
 
   /** A task within reach can be held by a fleet hold or a shared budget that is not. */
   async hasHold(db: Db, hold: Hold): Promise<boolean> {
-    if (!this.scopes || (hold.kind !== 'fleet' && !(hold.kind === 'budget' && hold.scope === 'fleet'))) return true;
+    if (!this.scopes || !isShared(hold)) return true;
     const owner = await (hold.kind === 'fleet' ? db.fleets.get(hold.id) : db.budgets.get(hold.name)).catch(
       ignoreDamage,
     );

@@ -1,3 +1,4 @@
+import { isShared } from '../access/reach';
 import { isOmitted } from '../protocol/calls';
 import { shortId } from '../protocol/digest';
 import type { LiveEvent } from '../protocol/events';
@@ -173,10 +174,9 @@ export class Conversation {
     if (hold.kind !== 'approval') {
       // A hold on a chat that is idle must not look like a reply.
       const turn = show.holds && task === this.viewer.task && this.turns.at(-1);
-      const isShared = hold.kind === 'fleet' || (hold.kind === 'budget' && hold.scope === 'fleet');
       const data = {
         kind: hold.kind,
-        reason: isShared && this.viewer.isScoped ? undefined : hold.reason,
+        reason: isShared(hold) && this.viewer.isScoped ? undefined : hold.reason,
         lifted: event.type === 'lifted',
       };
       if (turn) turn.data('hold', shortId('hold', holdId(hold)), data);

@@ -1,4 +1,5 @@
 import type { Access } from '../access/access';
+import { sharedReading } from '../access/shared-reading';
 import { describeEntry, type AuditEntry } from '../client';
 import { Denial } from '../http/denial';
 
@@ -63,12 +64,7 @@ export function viewReader() {
       const reader = Object.hasOwn(VIEWS, view) && VIEWS[view];
       if (!reader) throw new Denial(404, 'unknown-view', 'The console has no such view.');
       if (!SHARED.includes(view)) return reader(access, query, gone);
-      const key = JSON.stringify([view, scopes]);
-      const reading =
-        latest.get(key) ??
-        reader(access, query, gone).finally(() => setTimeout(() => latest.delete(key), FRESH).unref());
-      latest.set(key, reading);
-      return reading;
+      return sharedReading(latest, JSON.stringify([view, scopes]), FRESH, () => reader(access, query, gone));
     },
     /** After a command, so that whoever gave it is not shown what was there before. */
     forget: () => latest.clear(),

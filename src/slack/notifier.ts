@@ -4,7 +4,7 @@ import { linkOf } from '../client/link';
 import { describeNotice } from '../notify/describe';
 import { reviewUrlSchema } from '../notify/post';
 import type { Json } from '../protocol/json';
-import { PROGRESS, type Notice, type Notifier } from '../protocol/notice';
+import { PROGRESS, showsProgress, type Notice, type Notifier } from '../protocol/notice';
 import { parseDefinition } from '../protocol/parse';
 import { hasEnded, requestOf } from '../protocol/status';
 import { ignoreDamage } from '../store/encoding';
@@ -91,7 +91,7 @@ export function slackRequests(options: SlackRequestsOptions): Notifier {
     if (posted) {
       await update(posted, message);
       // An update alerts nobody.
-      if ((notice.type === 'reminder' || notice.type === 'escalated') && !('progress' in notice)) {
+      if ((notice.type === 'reminder' || notice.type === 'escalated') && !showsProgress(notice)) {
         const text = notice.type === 'reminder' ? 'This is still waiting.' : 'This has been escalated.';
         await inTurn(options, posted.channel, GAP.post, () =>
           slack.chat.postMessage({

@@ -109,23 +109,14 @@ test('a plan that is killed as it reads, or fails, lets no approved call past th
   expect([await task.result(), refunds]).toEqual(['failed', []]);
 });
 
+const looksFirst = ({ completed, messages }) =>
+  completed.look
+    ? { ...WAIT, withdraw: ['refund'] }
+    : { steps: [{ name: 'look', tool: 'look', input: null }], read: messages.length };
+
 test.each([
-  [
-    'looks something up first',
-    ({ completed, messages }) =>
-      completed.look
-        ? { ...WAIT, withdraw: ['refund'] }
-        : { steps: [{ name: 'look', tool: 'look', input: null }], read: messages.length },
-    false,
-  ],
-  [
-    'looks something up first, with the request in a child',
-    ({ completed, messages }) =>
-      completed.look
-        ? { ...WAIT, withdraw: ['refund'] }
-        : { steps: [{ name: 'look', tool: 'look', input: null }], read: messages.length },
-    true,
-  ],
+  ['looks something up first', looksFirst, false],
+  ['looks something up first, with the request in a child', looksFirst, true],
   [
     'reads one message at a time',
     ({ messages: [first] }) => ({
