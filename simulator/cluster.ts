@@ -6,7 +6,7 @@ import type { Swept } from '../src/protocol/fleet';
 import type { Driver } from '../src/store/driver';
 import type { Db, Store } from '../src/store/store';
 import type { Activity } from '../src/testing/memory/activity';
-import { isDeliberate, serve } from '../src/testing/memory/engine';
+import { isDeliberate, serve, supervise, vouchers } from '../src/testing/memory/engine';
 import { HEARTBEAT, Runner } from '../src/testing/memory/runner';
 import { mapTools } from '../src/testing/memory/stand-ins';
 import { temporalOn } from '../src/testing/memory/temporal';
@@ -14,8 +14,8 @@ import { Execution, type CodeCall, type Commit, type Mishap, type Point } from '
 import { Worker } from './worker';
 import { RewindableWorkflow } from './workflow';
 
-/** How long a cancellation takes to reach an activity, in the answer to a heartbeat. */
-const NEXT_HEARTBEAT = 1000;
+/** How long the news that nobody waits for an activity takes to reach it, in the answer to a heartbeat. */
+const NEXT_HEARTBEAT = HEARTBEAT / 2;
 
 /** Notes in `commit` what the transaction writes. */
 function watchWrites({ audit, tasks }: Db, commit: Commit): void {
@@ -58,6 +58,7 @@ export class Cluster extends Runner<RewindableWorkflow> {
   async addWorker(agents: Agent[]): Promise<Worker> {
     const worker = new Worker(`w${++this.started}`, agents, this.clock);
     worker.runtime = await this.startRuntime(agentsByName(agents), worker.clock);
+    worker.runtime.isRetiring = () => worker.draining;
     this.workers.push(worker);
     this.dispatchWaiting();
     return worker;
@@ -101,6 +102,22 @@ export class Cluster extends Runner<RewindableWorkflow> {
   timeOut({ activity }: Execution): void {
     activity.end();
     activity.onCancel?.(false);
+  }
+
+  /** Temporal is too busy to take a healthy execution's heartbeats, and times it out. Its worker goes on as a real one does. */
+  throttle({ id, activity, worker }: Execution): void {
+    const { runtime } = worker;
+    const isRunning = () => runtime.running.has(id) && worker.state === 'alive' && !this.failure;
+    const renew = () => this.announce(runtime, Number.MAX_SAFE_INTEGER, vouchers(runtime, this.now()));
+    if (!isRunning()) return;
+    for (const { execution } of runtime.running.values()) if (execution.id === id) execution.unheard = true;
+    this.inBackground(() => renew().then(() => activity.end()));
+    const look = (n: number) => {
+      if (!isRunning()) return;
+      this.inBackground(() => (n % 3 ? Promise.resolve() : renew()).then(() => supervise(runtime)));
+      worker.clock.after(1000, () => look(n + 1));
+    };
+    worker.clock.after(1000, () => look(1));
   }
 
   /** Unlike the users' runner, it does not wait for code that is running: a test may be holding that at a latch. */
@@ -159,6 +176,7 @@ export class Cluster extends Runner<RewindableWorkflow> {
         temporal: this.temporalFor(execution),
         interrupt: interrupt.signal,
         abandon: abandon.signal,
+        stop: (how) => (how === 'interrupt' && interrupt.abort(), abandon.abort()),
         warn: (message) => this.onWarning(execution, message),
       });
       this.onReply(execution, reply);

@@ -56,6 +56,8 @@ export function mishapAt(point: Point, world: World, cluster: Cluster, replace: 
     clock.after(random.spread(1, 60_000), () => cluster.schedule(activity));
   const inTransaction = at === 'codec' || at === 'before commit';
   if (!inTransaction && activity.awaited && strikes('false timeout')) clock.after(0, () => cluster.timeOut(execution));
+  if (at === 'after commit' && activity.awaited && !activity.local && strikes('throttled'))
+    clock.after(random.spread(1, HEARTBEAT), () => cluster.throttle(execution));
   // A reply that nobody waits for cannot be lost, or late.
   if (at === 'reply' && !activity.awaited) return undefined;
 

@@ -145,6 +145,9 @@ class Round extends Cluster {
     this.world.note(entry.task, () => `${describeExecution(execution)} commits: ${describeEntry(entry)}`);
     const corner = cornerOf(entry);
     if (corner) this.world.reach(corner);
+    const { call, awaited } = execution.activity;
+    if (entry.type === 'claimed' && !('step' in call && call.step === entry.step)) this.world.reach('effect chained');
+    if (entry.type === 'completed' && call.kind === 'step' && !awaited) this.world.reach('recorded though timed out');
     if (entry.type === 'sealed' && hasEnded(entry.status)) this.ended++;
     if (entry.type === 'repaired') this.people.repaired(entry.task);
     if (entry.type === 'sealed' && this.world.random.chance(0.1))
@@ -191,6 +194,7 @@ class Round extends Cluster {
   private async startWorker(): Promise<void> {
     const { world } = this;
     const worker = await this.addWorker(this.agents);
+    if (this.workload.hasty) worker.runtime.paces.get = () => 0;
     // It counts as a fault once the worker has timed something with it.
     if (!world.threatens('skewed worker clock')) return;
     worker.rate = world.random.pick([0.98, 1.02, 1.3]);

@@ -48,6 +48,8 @@ export interface Workload {
   barrier: boolean;
   /** Covers the tasks with the tag `capped`. */
   sharedBudget?: { cents: number; period: number };
+  /** Workers take every tool to be quick, so steps are chained, and many of those turn out slow. */
+  hasty: boolean;
   codec: boolean;
   notices: boolean;
   /** How long faults go on. */
@@ -153,6 +155,7 @@ export function createWorkload(random: Random): Workload {
     barrier: random.chance(0.25),
     sharedBudget: random.chance(0.3) ? { cents: gating ? 400 : 150, period: 300_000 } : undefined,
     codec: random.chance(0.15),
+    hasty: random.chance(0.4),
     notices: random.chance(0.3),
     storm: random.spread(120_000, 1_800_000),
   };

@@ -1,36 +1,13 @@
 import { randomUUID } from 'node:crypto';
+import { DBOS } from '@dbos-inc/dbos-sdk';
 import { Client, Connection } from '@temporalio/client';
 import { DefaultLogger, NativeConnection, Runtime, Worker, type WorkerOptions } from '@temporalio/worker';
-import { defineAgent, effect, tool } from 'holdpoint';
 import { createClient } from 'holdpoint/client';
 import { createWorker } from 'holdpoint/worker';
-import { z } from 'zod';
+import type { z } from 'zod';
+import { AGENTS, STEPPERS, type Job, type Style } from './agents';
 
 Runtime.install({ logger: new DefaultLogger('ERROR') });
-
-/** Called as a gated effect starts. */
-export const witness = { onGated: (): void => undefined };
-
-const tools = {
-  effect: effect({ input: z.int(), run: (n) => n }),
-  cheap: tool({ input: z.int(), cheap: true, run: (n) => n }),
-  gated: effect({ input: z.int(), approval: true, run: () => witness.onGated() }),
-};
-
-const Job = z.object({ tool: z.enum(['effect', 'cheap', 'gated']), steps: z.int(), park: z.boolean().optional() });
-
-/** Takes one step at a time, and then ends or waits. */
-export const stepper = defineAgent({
-  name: 'stepper',
-  version: 1,
-  input: Job,
-  state: { schema: z.int(), initial: 0 },
-  tools,
-  plan: ({ input: { tool, steps, park }, state: n }) => {
-    if (n < steps) return { steps: [{ name: `step ${n}`, tool, input: n }], state: n + 1 };
-    return park ? { wait: { message: true } } : { done: n };
-  },
-});
 
 export async function startPlain(address: string, options: Partial<WorkerOptions> = {}) {
   const [connection, native] = await Promise.all([
@@ -65,14 +42,32 @@ export async function startHoldpoint(address: string, store: string, options: Pa
     NativeConnection.connect({ address }),
   ]);
   const config = { store, taskQueue: randomUUID() };
-  const worker = await createWorker({ ...config, agents: [stepper], temporal: { connection: native, ...options } });
+  const worker = await createWorker({ ...config, agents: AGENTS, temporal: { connection: native, ...options } });
   void worker.run();
   const client = createClient({ ...config, client: new Client({ connection }) });
   return {
-    start: (input: z.input<typeof Job>) => client.start(stepper, { id: randomUUID(), input }),
+    client,
+    start: (input: z.input<typeof Job>, style: Style = 'plan') =>
+      client.start(STEPPERS[style], { id: randomUUID(), input }),
     stop: async () => {
       await worker.shutdown();
       await Promise.all([client.close(), connection.close(), native.close()]);
     },
   };
 }
+
+/** The same steps in DBOS, which records each in PostgreSQL after it has run. It has no claim, gate or trail. */
+export async function startDbos(url: string) {
+  const run = DBOS.registerWorkflow(
+    async (steps: number) => {
+      for (let n = 0; n < steps; n++) await DBOS.runStep(async () => n, { name: 'nothing' });
+    },
+    { name: 'steps' },
+  );
+  DBOS.setConfig({ name: 'bench', systemDatabaseUrl: url, logLevel: 'error', enableOTLP: false });
+  await DBOS.launch();
+  return { run, stop: () => DBOS.shutdown() };
+}
+
+export type Plain = Awaited<ReturnType<typeof startPlain>>;
+export type Holdpoint = Awaited<ReturnType<typeof startHoldpoint>>;

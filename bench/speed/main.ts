@@ -1,22 +1,25 @@
-// holdpoint beside plain Temporal on one server, in alternating rounds.
-// Usage: npm run bench -- [--rounds 5] [--steps 50] [--only sqlite,postgres,cheap,latency,heap,parked,function]
+// holdpoint beside plain Temporal and DBOS, in alternating rounds.
+// Usage: npm run bench -- [--only throughput,latency,burst,stopping,heap,cost,growth,function] [--rounds 5] [--steps 50]
 //   [--rest MS] [--length 10000] [--loop effect|cheap]
 import { execFile } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus, loadavg } from 'node:os';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs, promisify } from 'node:util';
 import { z } from 'zod';
 import { startPostgres } from '../../test/support/postgres';
 import { startStockServer } from '../server';
-import { startHoldpoint, startPlain, witness } from './contestants';
+import { startDbos, startHoldpoint, startPlain } from './contestants';
+import { cost } from './cost';
 import { longFunction } from './function';
-import { alternate, report, timed } from './measure';
+import { growth } from './growth';
+import { burst, latency } from './latency';
+import { report } from './measure';
+import { stopping } from './stopping';
+import { throughput } from './throughput';
 
-const PARTS = ['sqlite', 'postgres', 'cheap', 'latency', 'heap', 'parked', 'function'] as const;
-const TASKS = 20;
-const SAMPLES = 30;
+const ON_ONE_SERVER = ['throughput', 'latency', 'burst', 'stopping', 'heap'] as const;
+const PARTS = [...ON_ONE_SERVER, 'cost', 'growth', 'function'] as const;
 const text = { type: 'string' } as const;
 const { rounds, steps, only, rest, length, loop } = z
   .object({
@@ -29,106 +32,38 @@ const { rounds, steps, only, rest, length, loop } = z
       .default([...PARTS]),
     length: z.coerce.number().int().min(100).default(10_000),
     loop: z.enum(['effect', 'cheap']).default('effect'),
-    rest: z.coerce.number().nonnegative().default(500),
+    rest: z.coerce.number().nonnegative().default(0),
   })
   .parse(
     parseArgs({ options: { rounds: text, steps: text, only: text, rest: text, length: text, loop: text } }).values,
   );
 const wanted = (part: (typeof PARTS)[number]) => only.includes(part);
 
+async function heap(address: string, store: string) {
+  const of = async (kind: string) => {
+    const args = ['--expose-gc', '--require', 'tsx/cjs', require.resolve('./heap'), kind, address, store];
+    return [Number((await promisify(execFile)(process.execPath, args)).stdout) / 1024];
+  };
+  report('Heap for a cached task, against an empty workflow', 'kB', await of('holdpoint'), await of('plain'), {
+    most: 2,
+  });
+}
+
 async function besidePlain(folder: string) {
-  const [server, postgres] = await Promise.all([startStockServer(), startPostgres()]);
+  const server = await startStockServer();
   const plain = await startPlain(server.address);
   const sqlite = await startHoldpoint(server.address, join(folder, 'store.db'));
-  const onPostgres = await startHoldpoint(server.address, postgres.url);
-
-  const rate = (start: () => Promise<{ result(): Promise<unknown> }>) => async () =>
-    (TASKS * steps * 1000) /
-    (await timed(() => Promise.all(Array.from({ length: TASKS }, async () => (await start()).result()))));
-  const plainRate = rate(() => plain.start('plainSteps', steps));
-  const throughputs = [
-    ['sqlite', 'Effect steps on SQLite', sqlite, 'effect', 0.85],
-    ['postgres', 'Effect steps on PostgreSQL', onPostgres, 'effect', 0.7],
-    ['cheap', 'Cheap tools on SQLite', sqlite, 'cheap', 2],
-  ] as const;
-  for (const [part, measure, { start }, tool, least] of throughputs) {
-    if (wanted(part))
-      report(
-        measure,
-        'steps/s',
-        ...(await alternate(
-          rounds,
-          rate(() => start({ tool, steps })),
-          plainRate,
-        )),
-        { least },
-      );
+  if (wanted('throughput')) {
+    const database = await startPostgres();
+    const [postgres, dbos] = [await startHoldpoint(server.address, database.url), await startDbos(database.url)];
+    await throughput({ plain, sqlite, postgres, dbos }, rounds, steps);
+    for (const part of [postgres, dbos, database]) await part.stop();
   }
-
-  if (wanted('latency')) {
-    const idle = await plain.start('idle');
-    // The server rations its background work, so a sample taken straight after its own setup would wait behind that.
-    const update = () => sleep(rest).then(() => timed(() => idle.executeUpdate('ping')));
-    const pause = async () => {
-      const task = await sqlite.start({ tool: 'effect', steps: 0, park: true });
-      while (!(await task.checkpoint()).wait) await sleep(10);
-      await sleep(rest);
-      return timed(() => task.pause());
-    };
-    const approve = async () => {
-      const task = await sqlite.start({ tool: 'gated', steps: 1 });
-      const request = (await task.settled()).pending[0]?.approval?.request ?? '';
-      await sleep(rest);
-      const started = new Promise<void>((resolve) => (witness.onGated = resolve));
-      const [took] = await Promise.all([timed(() => started), task.approve(request, { by: 'reviewer' })]);
-      return task.result().then(() => took);
-    };
-    report(
-      'Pause of an idle task until sealed, against an update',
-      'ms',
-      ...(await alternate(SAMPLES, pause, update)),
-      { most: 3 },
-    );
-    report(
-      'Approval until the effect starts, against an update',
-      'ms',
-      ...(await alternate(SAMPLES, approve, update)),
-      { most: 3 },
-    );
-  }
-
-  if (wanted('heap')) {
-    const heap = async (kind: string) => {
-      const args = [
-        '--expose-gc',
-        '--require',
-        'tsx/cjs',
-        require.resolve('./heap'),
-        kind,
-        server.address,
-        join(folder, 'heap.db'),
-      ];
-      return [Number((await promisify(execFile)(process.execPath, args)).stdout) / 1024];
-    };
-    report('Heap for a cached task, against an empty workflow', 'kB', await heap('holdpoint'), await heap('plain'), {
-      most: 2,
-    });
-  }
-
-  if (wanted('parked')) {
-    const task = await sqlite.start({ tool: 'gated', steps: 1 });
-    await task.settled();
-    const events = async () => (await plain.temporal.workflow.getHandle(task.id).fetchHistory()).events ?? [];
-    const before = await events();
-    await sleep(15_000);
-    const timers = before.filter((event) => event.timerStartedEventAttributes).length;
-    console.log(
-      `A task parked for approval\n  ${timers} timers set, ${(await events()).length - before.length} history events in 15 s`,
-    );
-  }
-
-  for (const contestant of [plain, sqlite, onPostgres]) await contestant.stop();
-  await Promise.all([server.stop(), postgres.stop()]);
+  if (wanted('latency')) await latency(plain, sqlite, rest);
+  if (wanted('burst')) await burst(sqlite, rounds);
+  if (wanted('stopping')) await stopping(plain, sqlite);
+  if (wanted('heap')) await heap(server.address, join(folder, 'heap.db'));
+  for (const part of [plain, sqlite, server]) await part.stop();
 }
 
 async function main() {
@@ -138,7 +73,9 @@ async function main() {
   console.log(
     `${cpus().length} cores (${cpus()[0]?.model}), Node ${process.version}. Medians, with the 10th to 90th percentile.\n`,
   );
-  if (only.some((part) => part !== 'function')) await besidePlain(folder);
+  if (ON_ONE_SERVER.some(wanted)) await besidePlain(folder);
+  if (wanted('cost')) await cost(join(folder, 'cost.db'));
+  if (wanted('growth')) await growth(folder);
   if (wanted('function')) await longFunction(join(folder, 'function.db'), { rounds, length, loop });
   console.log(
     `\nIt took ${Math.round(process.uptime())} s. The load over the last five minutes was ${loadavg()[1]?.toFixed(1)}.`,

@@ -33,18 +33,36 @@ export async function timed(action: () => Promise<unknown>): Promise<number> {
   return performance.now() - began;
 }
 
-/** Takes turns, and changes who goes first. */
-export async function alternate(
+/** Takes a sample of each in every round, and changes the order. */
+export async function inTurns<Name extends string>(
   count: number,
-  ours: () => Promise<number>,
-  plain: () => Promise<number>,
-): Promise<[number[], number[]]> {
-  const samples: [number[], number[]] = [[], []];
+  contestants: Record<Name, () => Promise<number>>,
+): Promise<Record<Name, number[]>> {
+  const names = Object.keys(contestants) as Name[];
+  const samples = Object.fromEntries(names.map((name) => [name, [] as number[]])) as Record<Name, number[]>;
   for (let round = -WARM_UP; round < count; round++) {
-    for (const side of round % 2 ? ([0, 1] as const) : ([1, 0] as const)) {
-      const sample = await (side === 0 ? ours : plain)();
-      if (round >= 0) samples[side].push(sample);
+    for (const name of round % 2 ? names : names.toReversed()) {
+      const sample = await contestants[name]();
+      if (round >= 0) samples[name].push(sample);
     }
   }
   return samples;
+}
+
+export async function alternate(
+  count: number,
+  one: () => Promise<number>,
+  other: () => Promise<number>,
+): Promise<[number[], number[]]> {
+  const samples = await inTurns(count, { one, other });
+  return [samples.one, samples.other];
+}
+
+/** For a figure that has a limit of its own, and no rival. */
+export function reportAlone(measure: string, unit: string, samples: number[], most: number): void {
+  const [median, worst] = [quantile(samples, 0.5), Math.max(...samples)];
+  const spread = samples.length > 1 ? ` (at worst ${Math.round(worst)})` : '';
+  console.log(
+    `${measure}\n  ${Math.round(median)} ${unit}${spread}: ${median <= most ? 'meets' : 'MISSES'} at most ${most}`,
+  );
 }

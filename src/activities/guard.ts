@@ -17,7 +17,7 @@ import { HoldpointError } from '../protocol/errors';
 import { GUARD_HEADER, HELD, type GuardHeader, type Held } from '../protocol/guard';
 import { summarise } from '../protocol/thrown';
 import { carrier } from './carrier';
-import { post, wake } from './post';
+import { NEVER, post, wake, withClient } from './post';
 
 // The worker's half of a guarded activity. The activity runs here, in its own context, as the effect of its task.
 
@@ -28,8 +28,6 @@ interface Invocation {
 }
 
 type Activity = (args: unknown[]) => Promise<unknown>;
-
-const NEVER = new AbortController().signal;
 
 function callOf({ activity, args, headers }: Invocation, confirms = false): GuardedCall {
   const { workflowExecution, workflowType = '', isLocal, activityId, attempt, ...info } = Context.current().info;
@@ -53,12 +51,6 @@ function callOf({ activity, args, headers }: Invocation, confirms = false): Guar
   };
 }
 
-/** The activity's own client stops working when the activity is cancelled, and its task must still hear what happened. */
-function withClient<T>(use: (client: Context['client']) => Promise<T>): Promise<T> {
-  const { client } = Context.current();
-  return client.withAbortSignal(NEVER, () => use(client));
-}
-
 function executionOf(runtime: Runtime, task: string, caller: Execution['caller']): Execution {
   const { info, log, cancellationSignal } = Context.current();
   const warn = (message: string) => void log.warn(message);
@@ -73,13 +65,16 @@ function executionOf(runtime: Runtime, task: string, caller: Execution['caller']
     interrupt: NEVER,
     abandon: cancellationSignal,
     stopping: () => cancellationSignal.aborted,
-    wake: (whom = task) => withClient((client) => wake(client, whom)).catch(() => warn('The task could not be woken.')),
+    wake: (whom = task) =>
+      withClient(Context.current(), (client) => wake(client, whom)).catch(() => warn('The task could not be woken.')),
     warn,
   };
 }
 
 function startWorkflow(execution: Execution, agent: string): Promise<void> {
-  return withClient((client) => post(client, execution, { kind: 'start', task: execution.task, agent }));
+  return withClient(Context.current(), (client) =>
+    post(client, execution, { kind: 'start', task: execution.task, agent }),
+  );
 }
 
 function isRetryable(error: unknown): boolean {
@@ -154,7 +149,7 @@ export async function runGuarded(
     const execution = executionOf(runtime, task, { ...call.attempt, run: activity && run.bind(undefined, activity) });
     if (!(await enter(execution, call))) await startWorkflow(execution, call.activity);
     const answer = await attemptCall(execution, call, () => ended?.declined === true);
-    await withClient((client) => wake(client, task));
+    await withClient(Context.current(), (client) => wake(client, task));
     return { task, answer };
   }
 
@@ -179,5 +174,5 @@ export async function withdrawGuarded(runtime: Runtime, invocation: Invocation):
   if (!exists) return;
   const execution = executionOf(runtime, id, call.attempt);
   if (!(await withdraw(execution, call))) await startWorkflow(execution, call.activity);
-  await withClient((client) => wake(client, id));
+  await withClient(Context.current(), (client) => wake(client, id));
 }

@@ -1,26 +1,12 @@
 import type { Context } from '@temporalio/activity';
-import { ActivityCancelledError, ActivityNotFoundError } from '@temporalio/client';
-
-/** An abort reaches a step in the answer to a heartbeat, so one must get to the server this often. */
-export const beatInterval = (timeout: number) => Math.min(timeout / 4, 1000);
 
 /**
- * Heartbeats until the returned function is called. Given `onEnd`, it also goes round the worker's throttle, which would hold
- * each beat back for most of the timeout, and says when Temporal asks the activity to stop or has stopped waiting for it.
+ * Heartbeats until the returned function is called. The worker's throttle lets few of them through, and Temporal Cloud
+ * bills each that it gets, so a step that ends within a quarter of the timeout sends none.
  */
-export function keepBeating(context: Context, onEnd?: (cancelRequested: boolean) => void): () => void {
-  const { heartbeatTimeoutMs: timeout, taskToken } = context.info;
+export function keepBeating(context: Context): () => void {
+  const timeout = context.info.heartbeatTimeoutMs;
   if (!timeout) return () => undefined;
-  const timers = [setInterval(() => context.heartbeat(), Math.min(timeout / 5, 500))];
-  let sending: Promise<unknown> | undefined;
-  const send = () =>
-    context.client.activity.heartbeat(taskToken).catch((error: unknown) => {
-      const isCancel = error instanceof ActivityCancelledError;
-      if (timers.length > 0 && (isCancel || error instanceof ActivityNotFoundError)) onEnd?.(isCancel);
-    });
-  if (onEnd)
-    timers.push(
-      setInterval(() => void (sending ??= send().finally(() => (sending = undefined))), beatInterval(timeout)),
-    );
-  return () => timers.splice(0).forEach(clearInterval);
+  const timer = setInterval(() => context.heartbeat(), timeout / 4);
+  return () => clearInterval(timer);
 }

@@ -1,3 +1,4 @@
+import type { Context } from '@temporalio/activity';
 import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { staticMetadata } from '../present/markdown';
 import { CALLER_SIGNAL } from '../protocol/guard';
@@ -5,6 +6,13 @@ import { NOTICE_SIGNAL, NOTICE_WORKFLOW, TASK_WORKFLOW, WAKE_SIGNAL } from '../p
 import type { Notice } from '../protocol/notice';
 import type { OutboxMessage } from '../store/records';
 import type { Execution } from '../engine/runtime';
+
+export const NEVER: AbortSignal = new AbortController().signal;
+
+/** An activity's own client stops working when the activity is cancelled, and its task must still hear what happened. */
+export function withClient<T>({ client }: Context, use: (client: Client) => Promise<T>): Promise<T> {
+  return client.withAbortSignal(NEVER, () => use(client));
+}
 
 export function postNotice({ workflow }: Client, taskQueue: string, notice: Notice): Promise<unknown> {
   const workflowId = `holdpoint-notice/${notice.subject}`;

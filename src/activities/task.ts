@@ -1,31 +1,37 @@
 import { randomUUID } from 'node:crypto';
 import { Context } from '@temporalio/activity';
-import type { Client } from '@temporalio/client';
+import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import type { ActivityCall, Reply, TaskActivities } from '../protocol/calls';
 import { SEARCH_ATTRIBUTES } from '../protocol/names';
 import type { Execution, Runtime } from '../engine/runtime';
 import { serveCall } from '../engine/serve';
 import { keepBeating } from './heartbeat';
-import { post, wake } from './post';
+import { post, wake, withClient } from './post';
 
 const RECHECK_SEARCH_ATTRIBUTES = 60_000;
 
-function executionOf(runtime: Runtime, context: Context): Execution & { end: (cancelRequested?: boolean) => void } {
+/** Whether the activity's run was closed from outside. If Temporal cannot say, it is taken to be open. */
+function wasClosed({ workflow }: Client, task: string, run: string): Promise<boolean> {
+  return workflow
+    .getHandle(task, run)
+    .describe()
+    .then(
+      ({ status }) => status.name === 'TERMINATED' || status.name === 'TIMED_OUT',
+      (error: unknown) => error instanceof WorkflowNotFoundError,
+    );
+}
+
+function executionOf(runtime: Runtime, context: Context): Execution {
   const { workflowExecution, taskQueue } = context.info;
   if (!workflowExecution) throw new Error("holdpoint's activities run only for its workflows.");
   const { workflowId: task, runId: run } = workflowExecution;
   const [interrupt, abandon] = [new AbortController(), new AbortController()];
-  function end(cancelRequested?: boolean) {
-    if (cancelRequested) interrupt.abort();
+  const warn = (message: string) => void context.log.warn(message);
+  function stop(how: 'interrupt' | 'abandon') {
+    if (how === 'interrupt') interrupt.abort();
     abandon.abort();
   }
-  context.cancellationSignal.addEventListener('abort', () => {
-    const { cancelRequested, workerShutdown } = context.cancellationDetails ?? {};
-    // A worker that is shutting down finishes its steps, whatever its grace time.
-    if (!workerShutdown || cancelRequested) end(cancelRequested);
-  });
-  const warn = (message: string) => void context.log.warn(message);
-  return {
+  const execution: Execution = {
     runtime,
     task,
     run,
@@ -33,11 +39,22 @@ function executionOf(runtime: Runtime, context: Context): Execution & { end: (ca
     id: randomUUID(),
     interrupt: interrupt.signal,
     abandon: abandon.signal,
-    end,
+    stop,
     stopping: () => context.cancellationSignal.aborted || abandon.signal.aborted,
-    wake: (whom = task) => wake(context.client, whom).catch(() => warn('The task could not be woken.')),
+    wake: (whom = task) =>
+      withClient(context, (client) => wake(client, whom)).catch(() => warn('The task could not be woken.')),
     warn,
   };
+  context.cancellationSignal.addEventListener('abort', () => {
+    const { cancelRequested, workerShutdown } = context.cancellationDetails ?? {};
+    if (cancelRequested) return stop('interrupt');
+    // A worker that is shutting down finishes its steps, whatever its grace time.
+    if (workerShutdown) return;
+    // A terminate looks the same from here as a timeout, after which the store says whether to go on.
+    execution.unheard = true;
+    void withClient(context, (client) => wasClosed(client, task, run)).then((closed) => closed && stop('abandon'));
+  });
+  return execution;
 }
 
 /** Asks by searching, which needs no operator's rights and so works on Temporal Cloud too. */
@@ -53,8 +70,8 @@ async function hasSearchAttributes(client: Client): Promise<boolean> {
     );
 }
 
-/** The activities of the `agentTask` workflow. They differ only in the names that Temporal shows. `isShared` says that the worker's heartbeat throttle is not holdpoint's. */
-export function taskActivities(runtime: Runtime, isShared = false): TaskActivities {
+/** The activities of the `agentTask` workflow. They differ only in the names that Temporal shows. */
+export function taskActivities(runtime: Runtime): TaskActivities {
   let searchable: { answer: Promise<boolean>; at: number } | undefined;
   function isSearchable(client: Client): Promise<boolean> {
     if (!searchable || Date.now() - searchable.at > RECHECK_SEARCH_ATTRIBUTES)
@@ -66,7 +83,7 @@ export function taskActivities(runtime: Runtime, isShared = false): TaskActiviti
     const context = Context.current();
     const { client } = context;
     const execution = executionOf(runtime, context);
-    const stopBeating = keepBeating(context, isShared ? execution.end : undefined);
+    const stopBeating = keepBeating(context);
     return serveCall(execution, call, {
       hasSearchAttributes: () => isSearchable(client),
       post: (message) => post(client, execution, message),

@@ -18,6 +18,8 @@ export interface DevServerOptions {
   dynamicConfig?: Record<string, unknown>;
   /** How often a second the server may look for new tasks. Its own default of 20 makes every step wait 100 ms. */
   pollRate?: number;
+  /** Where the server's own metrics are served, at `/metrics`. */
+  metricsPort?: number;
   searchAttributes?: readonly SearchAttributeKey<SearchAttributeType>[];
 }
 
@@ -55,7 +57,12 @@ export async function startDevServer(options: DevServerOptions = {}): Promise<De
       startupTimeout: '60s',
       // The server shares our stdout and stderr, where its banner would spoil `--json` and its logs bury our own.
       log: { format: 'pretty', level: 'never' },
-      extraArgs: ['--output', 'none', ...dynamicConfigArguments(dynamicConfig)],
+      extraArgs: [
+        '--output',
+        'none',
+        ...(options.metricsPort ? ['--metrics-port', String(options.metricsPort)] : []),
+        ...dynamicConfigArguments(dynamicConfig),
+      ],
     },
   }).catch((cause: unknown) => {
     throw new Error(explainFailure(cli, cause), { cause });

@@ -36,6 +36,10 @@ export interface RuntimeOptions {
   heartbeat: number;
   /** A codec is set. */
   private: boolean;
+  /** Each step has an activity of its own, however quick it is. */
+  everyStep?: boolean;
+  /** Whether the worker has been asked to shut down. */
+  isRetiring?: () => boolean;
   /** When set, every transaction is checked against `invariants.ts`. One that fails is reported here, and rolled back. */
   onBrokenPromise?: (error: Error) => void;
   /** Hears of what each transaction added to a task's trail, once it has committed. */
@@ -48,6 +52,10 @@ export interface Runtime extends RuntimeOptions {
   /** What this worker is retrying or is blocked on, by task. */
   troubles: LRUCache<string, Trouble>;
   logs: LRUCache<string, Log>;
+  /** For each tool that it has run, how many more quick calls it takes to count as quick. */
+  paces: LRUCache<string, number>;
+  /** Its executions of steps and plans, by id. */
+  running: Map<string, { execution: Execution; ended: Promise<unknown> }>;
   /** The last transaction queued for each lock. */
   queues: Map<string, Promise<unknown>>;
   closed: boolean;
@@ -60,7 +68,8 @@ export function createRuntime(options: RuntimeOptions): Runtime {
     sizeCalculation: (log) => log.bytes,
   });
   const troubles = new LRUCache<string, Trouble>({ max: TROUBLES });
-  return { ...options, troubles, logs, queues: new Map(), closed: false };
+  const paces = new LRUCache<string, number>({ max: 10_000 });
+  return { ...options, troubles, logs, paces, running: new Map(), queues: new Map(), closed: false };
 }
 
 /** What this worker has failed at lately. A task that is stuck fails again within seconds, so an older entry is over. */
@@ -94,8 +103,12 @@ export interface Execution {
   caller?: CallerAttempt & { run?: (input: unknown, isResent: boolean) => unknown };
   /** Fires when a pause's deadline passes. */
   interrupt: AbortSignal;
-  /** Fires when Temporal no longer waits for this execution, and on an interrupt. */
+  /** Fires when nobody waits for this execution any more, and on an interrupt. */
   abandon: AbortSignal;
+  /** Fires those signals. */
+  stop?(how: 'interrupt' | 'abandon'): void;
+  /** Temporal has timed it out, though its task may still be waiting for it. */
+  unheard?: true;
   /** Whether to start nothing more: the execution was abandoned, or the worker is shutting down. */
   stopping(): boolean;
   /** Has this task's workflow, or another's, look at the store. */

@@ -3,6 +3,7 @@ import type { OutboxMessage } from '../store/records';
 import { noteTrouble, Rollback, storeProblem, type Execution } from './runtime';
 import { open } from './task/open';
 import { deliver } from './task/outbox';
+import { whileRunning } from './task/running';
 import { command, sync } from './task/signals';
 import { work } from './task/work';
 
@@ -24,7 +25,7 @@ async function perform(execution: Execution, call: ActivityCall, server: Server)
       return deliver(execution, call, (message) => server.post(message));
     case 'plan':
     case 'step':
-      return work(execution, call);
+      return whileRunning(execution, () => work(execution, call));
   }
 }
 

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { aFunction } from '../agent/options';
 import type { Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
-import { currencySchema, durationSchema, parse } from '../protocol/parse';
+import { currencySchema, durationSchema, parse, timelineSchema } from '../protocol/parse';
 import { loadModule } from './module';
 
 const NAMES = ['ts', 'mts', 'cts', 'js', 'mjs', 'cjs'].map((extension) => `holdpoint.config.${extension}`);
@@ -26,6 +26,7 @@ export const configSchema = z.strictObject({
   notifiers: z.array(aFunction).optional(),
   currency: currencySchema,
   heartbeatTimeout: durationSchema.optional(),
+  timeline: timelineSchema,
 } satisfies Record<keyof Config, z.ZodType>);
 
 /** The configuration module: the one named, or `HOLDPOINT_CONFIG`, or `holdpoint.config.*` in the working folder. */

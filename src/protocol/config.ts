@@ -28,6 +28,8 @@ export interface Config {
   currency?: string;
   /** How long a worker may be silent before its steps count as lost. Ten seconds, unless set. */
   heartbeatTimeout?: Duration;
+  /** Which steps get an activity, and so a row in Temporal's timeline, of their own. Quick ones share one, unless this is `every-step`. */
+  timeline?: 'slow-steps' | 'every-step';
 }
 
 export type Converters = Pick<Config, 'payloadConverterPath' | 'failureConverterPath'>;

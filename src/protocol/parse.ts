@@ -47,3 +47,5 @@ export const currencySchema = z
   .string()
   .refine((code) => Intl.supportedValuesOf('currency').includes(code), 'expected an ISO 4217 code, such as "USD"')
   .optional();
+
+export const timelineSchema = z.enum(['slow-steps', 'every-step']).optional();

@@ -1,5 +1,10 @@
 export type Param = string | number;
 
+export interface Statement {
+  text: string;
+  params: Param[];
+}
+
 /** One open transaction. SQL is written once for both databases, with `?` and tables named `holdpoint.…`. */
 export interface Sql {
   /** The store's clock, read after the locks were taken. A statement sent before it settles also runs after them. */
@@ -7,6 +12,8 @@ export interface Sql {
   all<Row>(text: string, params?: Param[]): Promise<Row[]>;
   /** Sends a statement without waiting for it. If it fails, so does the transaction. */
   run(text: string, params?: Param[]): void;
+  /** The statements that `send` sends at once may go as one. They must all be reads, or be inserts of different rows. */
+  together(send: () => void): void;
   /** Excludes other transactions that lock the same name, until this one ends. */
   lock(name: string): Promise<void>;
 }

@@ -68,6 +68,7 @@ export async function guarded<T>(
         now,
         all: async (text, params) => send(() => sql.all<never>(text, params).catch(noted)),
         run: (text, params) => send(() => sql.run(text, params)),
+        together: (statements) => sql.together(statements),
         lock: async (name) => send(() => sql.lock(name).catch(noted)),
       });
     } catch (error) {

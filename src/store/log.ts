@@ -6,7 +6,7 @@ import type { Db } from './store';
 
 export const DAMAGED_LOG = "Part of the task's log is missing from the store, or cannot be read.";
 
-function freeze(value: unknown): void {
+export function freeze(value: unknown): void {
   if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return;
   Object.freeze(value);
   for (const member of Object.values(value)) freeze(member);

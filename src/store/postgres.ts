@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { Pool, type PoolClient, type PoolConfig } from 'pg';
+import { combining } from './combine';
 import { UnconfirmedCommit, type Driver, type Locks, type Param, type Sql } from './driver';
 
 const DEADLOCK = '40P01';
@@ -65,7 +66,7 @@ async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (
     const statement = prepared(text);
     return client.query(ownsSession(client) ? { ...statement, values } : { text: statement.text, values });
   }
-  async function all<Row>(text: string, values?: Param[]): Promise<Row[]> {
+  async function alone<Row>(text: string, values?: Param[]): Promise<Row[]> {
     try {
       // If it was BEGIN that failed, a statement would commit by itself.
       checkSound();
@@ -77,6 +78,7 @@ async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (
       throw failure.error;
     }
   }
+  const { all, together } = combining(alone);
   const run = (text: string, params?: Param[]) => void all(text, params).catch(() => undefined);
 
   run(locks ? BEGIN_WRITE : BEGIN_READ);
@@ -95,7 +97,13 @@ async function transact<T>(client: PoolClient, locks: Locks | undefined, work: (
   });
   // Work that never asks the time meets the same failure in its next statement.
   now.catch(() => undefined);
-  const result = await work({ now, all, run, lock: async (name) => void (await all(`SELECT ${lockOn('')}`, [name])) });
+  const result = await work({
+    now,
+    all,
+    run,
+    together,
+    lock: async (name) => void (await all(`SELECT ${lockOn('')}`, [name])),
+  });
   checkSound();
   await send('COMMIT').catch((error: unknown) => {
     const cause = failure?.error ?? error;

@@ -33,6 +33,8 @@ export interface Attempt {
   recovers?: boolean;
   /** The reply that it is streaming, whose tokens are in the family's events from row `from` on. */
   streaming?: { reply: string; from: number };
+  /** The workflow has given up on it, but its worker has said that it is running it. That holds until this time. */
+  vouched?: number;
   /** It only asks the provider what happened. */
   lookup?: boolean;
   /** It runs in a team's own activity, which no dispatch accounts for. It is lost if it has not reported by `until`. */
@@ -181,6 +183,14 @@ export interface CheckpointRecord extends Span {
   head: Head;
 }
 
+/** What a wide task's rows are stored against: the JSON of each item in its lists, and its steps' inputs. `id` is their digest. */
+export interface BaseRecord {
+  task: string;
+  id: string;
+  items: string[];
+  inputs: [string, Json][];
+}
+
 /** An attempt at an effect whose outcome is not known. */
 export interface Claim {
   n: number;
@@ -288,6 +298,8 @@ export interface WorkerRecord {
   until: number;
   /** The latest checkpoint format that it reads. Absent for a worker of 0.1.0. */
   format?: number;
+  /** The executions that it has under way, and until when that word holds. */
+  running?: { holders: string[]; until: number };
   /** The tasks for which it is retrying something, or is blocked. */
   troubles?: { task: string; since: number; problem: string }[];
   /** The MCP servers that its process keeps connections to, as it last found them. */

@@ -34,6 +34,7 @@ type Additions = Record<string, string[]>;
  * A client can meet a store that does not have one yet.
  */
 const ADDITIONS: Additions = {
+  bases: [table('bases', 'task, id', 'task TEXT NOT NULL, id TEXT NOT NULL')],
   events: [
     table('events', 'family, n', 'family TEXT NOT NULL, n INTEGER NOT NULL, task TEXT NOT NULL, reply TEXT NOT NULL'),
   ],

@@ -38,6 +38,10 @@ export async function openSqlite(path: string, create: boolean, now = () => Date
     // On macOS, a plain fsync leaves the data in the drive's cache.
     db.pragma('fullfsync = ON');
     db.pragma('checkpoint_fullfsync = ON');
+    // Steps rewrite the same pages over and over, so a longer log has far fewer to copy back for each.
+    db.pragma('wal_autocheckpoint = 8000');
+    // Each savepoint would otherwise spill to a file.
+    db.pragma('temp_store = MEMORY');
   } catch (error) {
     db.close();
     throw error;
@@ -54,6 +58,7 @@ export async function openSqlite(path: string, create: boolean, now = () => Date
     now: Promise.resolve(now()),
     all: <Row>(text: string, params = []) => whenFree(() => prepare(text).all(...params) as Row[]),
     run: (text, params = []) => void prepare(text).run(...params),
+    together: (send) => send(),
     // There is one writer at a time already.
     lock: () => Promise.resolve(),
   });

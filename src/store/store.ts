@@ -3,9 +3,10 @@ import { resolve } from 'node:path';
 import type { PayloadCodec } from '@temporalio/common';
 import type { AuditEntry } from '../protocol/audit';
 import { HoldpointError, Refusal } from '../protocol/errors';
-import type { Driver, Locks, Param, Sql } from './driver';
+import type { Driver, Locks, Param, Sql, Statement } from './driver';
 import { eventPositions, type EventPositions } from './events';
 import { guarded, unavailable } from './failures';
+import { baseCache, Packer } from './packing';
 import type * as Records from './records';
 import { migrateStore } from './schema';
 import { tallyWaiting, type Tally } from './tally';
@@ -15,23 +16,37 @@ const DEFAULT_STORE = '.holdpoint/store.db';
 /** How a document starts that went through a codec. Damage does not produce it by chance. */
 const ENVELOPE = '~{"metadata":';
 
-function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[]) {
+const APPEND_ONLY = { appendOnly: true };
+
+function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[], packer: Packer) {
   const table = <Doc, Columns extends Record<string, Param>>(
     name: string,
     key: Layout<Doc, NoInfer<Columns>>['key'],
     columns: (doc: Doc) => Columns,
-    appendOnly = false,
-  ) => new Table({ name, key, columns, appendOnly }, sql, namespace, codecs);
+    more?: Pick<Layout<NoInfer<Doc>, NoInfer<Columns>>, 'appendOnly' | 'pack' | 'unpack'>,
+  ) => new Table({ name, key, columns, ...more }, sql, namespace, codecs);
   return {
-    tasks: table('tasks', ['id'], ({ head, created }: Records.TaskRecord) => {
-      return { id: head.task, agent: head.agent.name, status: head.status, created };
-    }),
-    changes: table('changes', ['task', 'n'], ({ task, n }: Records.ChangeRecord) => ({ task, n }), true),
-    checkpoints: table('checkpoints', ['task', 'sequence'], ({ head }: Records.CheckpointRecord) => {
-      return { task: head.task, sequence: head.sequence };
-    }),
+    tasks: table(
+      'tasks',
+      ['id'],
+      ({ head, created }: Records.TaskRecord) => {
+        return { id: head.task, agent: head.agent.name, status: head.status, created };
+      },
+      { pack: (task) => packer.packTask(task), unpack: (row) => packer.unpack(row) },
+    ),
+    changes: table('changes', ['task', 'n'], ({ task, n }: Records.ChangeRecord) => ({ task, n }), APPEND_ONLY),
+    checkpoints: table(
+      'checkpoints',
+      ['task', 'sequence'],
+      ({ head }: Records.CheckpointRecord) => {
+        return { task: head.task, sequence: head.sequence };
+      },
+      { pack: (checkpoint) => packer.packCheckpoint(checkpoint), unpack: (row) => packer.unpack(row) },
+    ),
+    // After the two tables whose rows are packed as they are written.
+    bases: table('bases', ['task', 'id'], ({ task, id }: Records.BaseRecord) => ({ task, id })),
     effects: table('effects', ['key'], ({ key, task }: Records.EffectRecord) => ({ key, task })),
-    audit: table('audit', ['task', 'n'], ({ task, n }: AuditEntry) => ({ task, n }), true),
+    audit: table('audit', ['task', 'n'], ({ task, n }: AuditEntry) => ({ task, n }), APPEND_ONLY),
     verdicts: table('verdicts', ['task', 'id'], ({ task, id }: Records.VerdictRecord) => ({ task, id })),
     deposits: table('deposits', ['id'], ({ id }: Records.Attachment) => ({ id })),
     fleets: table('fleets', ['id'], ({ id, name, state }: Records.FleetRecord) => ({ id, name, state })),
@@ -41,7 +56,7 @@ function tablesOf(sql: Sql, namespace: string, codecs: readonly PayloadCodec[]) 
       'events',
       ['family', 'n'],
       ({ family, n, task, reply = '' }: Records.EventsRecord) => ({ family, n, task, reply }),
-      true,
+      APPEND_ONLY,
     ),
     waiting: table(
       'waiting',
@@ -151,11 +166,21 @@ export function storeOn(
   about: Pick<Store, 'id' | 'namespace' | 'location'>,
   codecs: readonly PayloadCodec[],
 ): Store {
+  const cache = baseCache();
   const transaction = <T>(options: WriteOptions | undefined, work: (db: Db) => T | Promise<T>) =>
     guarded(driver, about.location, options, async (sql) => {
-      const tables = tablesOf(sql, about.namespace, codecs);
+      const packer: Packer = new Packer({
+        cache,
+        read: async (task, id) => (await tables.bases.scan({ task, id }))[0],
+        write: (base) => tables.bases.put(base),
+        hasOlderWorker: async () => {
+          const [workers, now] = await Promise.all([tables.workers.scan(), sql.now]);
+          return workers.some(({ doc }) => doc && doc.until > now && doc.format === undefined);
+        },
+      });
+      const tables = tablesOf(sql, about.namespace, codecs, packer);
       const positions = eventPositions(sql, about.namespace);
-      options?.readAhead?.(tables, positions);
+      sql.together(() => options?.readAhead?.(tables, positions));
       const result = await work({
         ...tables,
         now: await sql.now,
@@ -165,7 +190,10 @@ export function storeOn(
         lock: (name) => sql.lock(name),
         isEncoded: (table, key) => isEncoded(sql, table, { namespace: about.namespace, ...key }),
       });
-      if (options) for (const table of Object.values(tables)) if (table.isChanged) await table.flush();
+      const inserts: Statement[] = [];
+      if (options)
+        for (const table of Object.values(tables)) if (table.isChanged) inserts.push(...(await table.inserts()));
+      sql.together(() => inserts.forEach(({ text, params }) => sql.run(text, params)));
       return result;
     });
   return { ...about, read: (work) => transaction(undefined, work), write: transaction, close: () => driver.close() };

@@ -1,6 +1,6 @@
 import type { PayloadCodec } from '@temporalio/common';
 import { HoldpointError } from '../protocol/errors';
-import type { Param, Sql } from './driver';
+import type { Param, Sql, Statement } from './driver';
 import { decode, encode, isDamage, Unstorable } from './encoding';
 
 /** Few, since each count is a statement for the database to keep prepared. */
@@ -15,6 +15,9 @@ export interface Layout<Doc, Columns> {
   columns: (doc: Doc) => Columns;
   /** Writing a key twice is an error. */
   appendOnly?: boolean;
+  /** Turn a document into its stored form, and back. */
+  pack?: (doc: Doc) => Doc | Promise<Doc>;
+  unpack?: (stored: Doc) => Promise<Doc>;
 }
 
 /** A value, one of several, or a range that includes `from` and leaves out `to`. */
@@ -110,7 +113,7 @@ export class Table<Doc, Columns extends Record<string, Param>> {
           const record = `Row ${Object.values(key).join('/')} of table ${name}`;
           const read = (await decode(doc, this.codecs, record)) as Doc;
           this.checkShape(read, record);
-          return { ...row, doc: read };
+          return { ...row, doc: this.layout.unpack ? await this.layout.unpack(read) : read };
         } catch (error) {
           if (isDamage(error)) return { ...row, damage: error };
           throw error;
@@ -163,23 +166,28 @@ export class Table<Doc, Columns extends Record<string, Param>> {
     return this.dirty.size > 0;
   }
 
-  async flush(): Promise<void> {
-    const { name, key, appendOnly } = this.layout;
+  /** The statements that write what has been `put`. */
+  async inserts(): Promise<Statement[]> {
+    const { name, key, appendOnly, pack } = this.layout;
     const rows = [];
     for (const doc of this.dirty.values()) {
-      rows.push({ namespace: this.namespace, ...this.layout.columns(doc), doc: await encode(doc, this.codecs) });
+      const text = await encode(pack ? await pack(doc) : doc, this.codecs);
+      rows.push({ namespace: this.namespace, ...this.layout.columns(doc), doc: text });
     }
+    const statements = [];
     while (rows[0]) {
       const columns = Object.keys(rows[0]);
       const batch = rows.splice(0, ROWS_PER_INSERT);
       const values = batch.map(() => `(${marks(columns)})`).join(', ');
       const updates = columns.slice(1 + key.length).map((column) => `${column} = excluded.${column}`);
-      this.sql.run(
-        `INSERT INTO holdpoint.${name} (${columns.join(', ')}) VALUES ${values}` +
+      statements.push({
+        text:
+          `INSERT INTO holdpoint.${name} (${columns.join(', ')}) VALUES ${values}` +
           (appendOnly ? '' : ` ON CONFLICT (namespace, ${key.join(', ')}) DO UPDATE SET ${updates.join(', ')}`),
-        batch.flatMap((row) => Object.values<Param>(row)),
-      );
+        params: batch.flatMap((row) => Object.values<Param>(row)),
+      });
     }
+    return statements;
   }
 
   private where(filter: Filter<Columns>): { where: string; params: Param[] } {

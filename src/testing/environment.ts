@@ -21,6 +21,7 @@ export interface TestEnvironmentOptions extends Pick<
   | 'interceptors'
   | 'notifiers'
   | 'heartbeatTimeout'
+  | 'timeline'
 > {
   agents: Iterable<Agent>;
 }

@@ -4,7 +4,6 @@ import { Runtime, type WorkerOptions } from '@temporalio/worker';
 import { z } from 'zod';
 import { systemClock } from '../activities/clock';
 import { fleetActivities } from '../activities/fleet';
-import { beatInterval } from '../activities/heartbeat';
 import { metricsObserver } from '../activities/metrics';
 import { noticeActivities } from '../activities/notice';
 import { createRuntime } from '../engine/runtime';
@@ -16,7 +15,7 @@ import { aFunction } from '../agent/options';
 import type { Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
 import { VERSIONED_ACTIVITY } from '../protocol/names';
-import { currencySchema, durationSchema, parseDefinition } from '../protocol/parse';
+import { currencySchema, durationSchema, parseDefinition, timelineSchema } from '../protocol/parse';
 import { checkSameCodecs } from '../store/codec-check';
 import { openStore } from '../store/store';
 import { warnOfUnbundled, workflowInterceptorModule } from './bundle';
@@ -31,6 +30,7 @@ export interface AttachOptions extends Pick<
   | 'notifiers'
   | 'currency'
   | 'heartbeatTimeout'
+  | 'timeline'
   | 'payloadConverterPath'
   | 'failureConverterPath'
   | 'plugins'
@@ -72,6 +72,7 @@ const settingsSchema = z.object({
   notifiers: z.array(aFunction).optional(),
   currency: currencySchema,
   heartbeatTimeout: durationSchema.refine((millis) => millis >= 1000, 'expected at least one second').prefault('10s'),
+  timeline: timelineSchema,
 });
 
 type Activity = (...args: never[]) => unknown;
@@ -106,6 +107,15 @@ export async function withHoldpoint<Activities extends object = object>(
   given: WorkerOptions & { activities?: Activities },
   holdpoint: AttachOptions | GuardOptions<NoInfer<Activities>>,
 ): Promise<Attached> {
+  return attach(given, holdpoint as AttachOptions | GuardOptions);
+}
+
+/** `isRetiring` is for a worker whose grace time keeps its activities from hearing that it is shutting down. */
+export async function attach(
+  given: WorkerOptions,
+  holdpoint: AttachOptions | GuardOptions,
+  isRetiring?: () => boolean,
+): Promise<Attached> {
   const { heartbeatTimeout: heartbeat } = parseDefinition(settingsSchema, holdpoint, 'options');
   const named = 'activities' in holdpoint ? holdpoint.activities : undefined;
   if (!holdpoint.agents && !named)
@@ -134,6 +144,8 @@ export async function withHoldpoint<Activities extends object = object>(
     notifiers,
     currency: holdpoint.currency,
     heartbeat,
+    isRetiring,
+    everyStep: holdpoint.timeline === 'every-step',
     private: codecs.length > 0,
     onBrokenPromise: process.env.HOLDPOINT_ASSERT ? crash : undefined,
     observe: metricsObserver(Runtime.instance().metricMeter),
@@ -148,7 +160,7 @@ export async function withHoldpoint<Activities extends object = object>(
   // The throttle is one for the whole worker, so it is left alone where there are other activities.
   const isShared = !holdpoint.agents || Object.keys(options.activities ?? {}).length > 0;
   const activities = {
-    ...taskActivities(runtime, isShared),
+    ...taskActivities(runtime),
     ...fleetActivities(runtime),
     ...noticeActivities(runtime),
   };
@@ -159,7 +171,7 @@ export async function withHoldpoint<Activities extends object = object>(
   if (guards.own.size > 0) interceptors.activity = guardInterceptors(runtime, guards, interceptors.activity);
   return {
     options: {
-      ...(!isShared && { maxHeartbeatThrottleInterval: beatInterval(heartbeat) }),
+      ...(!isShared && { maxHeartbeatThrottleInterval: heartbeat / 2 }),
       ...options,
       activities: {
         ...options.activities,

@@ -3,7 +3,7 @@ import type { Agent } from '../agent/agent';
 import { convertersOf, missingPlugins, type Config } from '../protocol/config';
 import { HoldpointError } from '../protocol/errors';
 import { noServer, taskQueueOf, temporalSettings } from '../client/settings';
-import { withHoldpoint } from './attach';
+import { attach } from './attach';
 import { withBundle, workflowsPath } from './bundle';
 
 export interface HoldpointWorkerOptions extends Config {
@@ -46,7 +46,7 @@ export async function createWorker({ temporal = {}, ...holdpoint }: HoldpointWor
       connection = own;
     }
     const ownCodecs = temporal.dataConverter?.payloadCodecs;
-    const attached = await withHoldpoint(
+    const attached = await attach(
       {
         namespace,
         // Steps mostly wait on the network, and a fleet's drain is only as quick as its steps get slots.
@@ -65,12 +65,13 @@ export async function createWorker({ temporal = {}, ...holdpoint }: HoldpointWor
         taskQueue,
       },
       holdpoint,
+      () => worker.getState() !== 'RUNNING',
     );
     cleanUp.push(() => attached.close());
     const { options } = attached;
     if (!hasWorkflows && (options.workflowsPath !== workflowsPath || options.workflowBundle))
       throw new HoldpointError('invalid-definition', REPLACED);
-    const worker = await Worker.create(hasWorkflows ? options : await withBundle(options));
+    const worker: Worker = await Worker.create(hasWorkflows ? options : await withBundle(options));
 
     let running: Promise<void> | undefined;
     const run = () => (running ??= worker.run().finally(close));

@@ -1,6 +1,7 @@
 import { Runtime as Temporal } from '@temporalio/worker';
 import { troublesOf, type Runtime } from '../engine/runtime';
 import { tendIndex } from '../engine/task/inbox';
+import { supervise, SUPERVISE_EVERY, vouchers } from '../engine/task/running';
 import { checkWorkerCodec } from '../store/codec-check';
 import type { WorkerRecord } from '../store/records';
 import { undosOf } from '../agent/lookup';
@@ -12,7 +13,7 @@ const FORGET_AFTER = 3_600_000;
 const WITHHELD = "The cause could not be stored. The task's status gives it.";
 
 /**
- * Tells the store which agents this worker serves and what it is stuck on, until the returned function is called.
+ * Tells the store which agents this worker serves, what it is running and what it is stuck on, until the returned function is called.
  * That is how a worker without an agent knows whether to leave its task to another or to hold it.
  */
 export async function announce(runtime: Runtime, taskQueue: string, guards = false): Promise<() => Promise<void>> {
@@ -20,7 +21,7 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
   const locks = { gate: 'shared', name: 'workers' } as const;
   const served = [...agents.values()].map(({ name, version }) => ({ name, version }));
   const connections = watchConnections();
-  const put = (troubles?: WorkerRecord['troubles']) =>
+  const put = (troubles?: WorkerRecord['troubles'], vouches = true) =>
     store.write(locks, (db) =>
       db.workers.put({
         id,
@@ -28,6 +29,7 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
         agents: served,
         format: FORMAT,
         until: db.now + 1.5 * heartbeat,
+        running: vouches ? vouchers(runtime, db.now) : undefined,
         troubles,
         connections: connections(),
       }),
@@ -35,11 +37,12 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
 
   async function renew(): Promise<void> {
     const troubles = troublesOf(runtime);
-    if (troubles.length === 0) return put();
+    const bare = () => put(undefined, false);
+    if (troubles.length === 0) return put().catch(bare);
     // The codec may refuse the very text, or the size, that is being reported.
     return put(troubles)
       .catch(() => put(troubles.slice(0, 3).map((trouble) => ({ ...trouble, problem: WITHHELD }))))
-      .catch(() => put());
+      .catch(bare);
   }
 
   await store.read(checkWorkerCodec);
@@ -82,10 +85,19 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
   }
   const timer = setInterval(
     () => void (renewing ??= tick().finally(() => (renewing = undefined))),
-    heartbeat / 2,
+    heartbeat / 3,
+  ).unref();
+  // If the store cannot be read, a deadline still arrives in the answer to a heartbeat.
+  let supervising: Promise<unknown> | undefined;
+  const look = () => supervise(runtime).catch(() => undefined);
+  const supervisor = setInterval(
+    () => void (supervising ??= look().finally(() => (supervising = undefined))),
+    SUPERVISE_EVERY,
   ).unref();
   return async () => {
     clearInterval(timer);
+    clearInterval(supervisor);
+    await supervising;
     await renewing;
     await tending;
     await store.write(locks, (db) => db.workers.delete({ id })).catch(() => undefined);

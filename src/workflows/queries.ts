@@ -38,7 +38,8 @@ function omissions(checkpoint: Checkpoint, { snapshot }: State): string[] {
 export function checkpointOf(state: State, task: string, agent: string): Checkpoint {
   const { snapshot, verdicts } = state;
   const excerpt = snapshot?.excerpt ?? {};
-  const running = runningSteps(state);
+  // An activity keeps the name of its first step while it goes on to others.
+  const running = runningSteps(state).filter((step) => snapshot?.pending.some(({ name }) => name === step));
   const head = snapshot?.head ??
     state.head ?? {
       ...({ format: 1, status: 'running' } as const),

@@ -1,11 +1,11 @@
 import type { Agent } from '../../agent/agent';
-import { toolOf } from '../../agent/lookup';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { DAMAGED_LOG } from '../../store/log';
 import { agentFor } from '../checkpoint/migrate';
 import { admitEffect } from '../ledger/claim';
 import { Rollback } from '../runtime';
 import { isCurrent, startAttempt } from '../task/attempts';
+import { isNextQuick, type Sequel } from '../task/chain';
 import { startChild } from '../task/children';
 import { prepareOrHold } from '../task/prepare';
 import { admitPlan } from '../task/plan';
@@ -18,8 +18,8 @@ import { validateForUndo } from '../undo/unwind';
 import { affords, charge } from './budgets';
 import { asCalled } from '../guard/caller';
 
-/** A step by name; with no name the plan; or whichever comes next, provided that it is `quick`. */
-export type Wanted = { step?: string } | 'quick';
+/** A step by name; with no name the plan; or whichever comes next, provided that it is quick. */
+export type Wanted = { step?: string } | Sequel;
 
 /** Promise 5 (a hold is a gate). Users' code runs only with a ticket, and this is the only place that issues one. */
 export async function admit(tx: TaskTransaction, job: number, wanted: Wanted): Promise<Ticket | undefined> {
@@ -28,16 +28,17 @@ export async function admit(tx: TaskTransaction, job: number, wanted: Wanted): P
   if (execution.caller) delete task.caller?.invited;
   // This gives the task the holds that its fleets and its parents call for, as the store has them now.
   await reconcile(tx);
-  if (isStopped(task) || (wanted === 'quick' && !isNextQuick(tx))) return undefined;
+  const isChained = typeof wanted === 'string';
+  if (isStopped(task) || (isChained && !isNextQuick(tx, wanted))) return undefined;
 
-  const name = wanted !== 'quick' ? wanted.step : isPlanDue(task, tx.now) ? undefined : tx.head.pending[0]?.name;
+  const name = !isChained ? wanted.step : isPlanDue(task, tx.now) ? undefined : tx.head.pending[0]?.name;
   const step = readySteps(task, tx.now).find((ready) => ready.name === name);
   if (name === undefined ? !isPlanDue(task, tx.now) : !step) return undefined;
   const problem =
     tx.surroundings.damaged[0]?.problem ??
     (tx.log.damaged && (!step || task.news) && `${DAMAGED_LOG} The task keeps trying.`);
   // A quick call shares its transaction with the record of the last one, which must not be rolled back.
-  if (problem && wanted === 'quick') return undefined;
+  if (problem && isChained) return undefined;
   if (problem) throw new Rollback({ kind: 'blocked', problem });
   if (step?.undoes && !(await validateForUndo(tx))) return undefined;
   const agent = await agentFor(tx);
@@ -47,15 +48,6 @@ export async function admit(tx: TaskTransaction, job: number, wanted: Wanted): P
   const ticket = work && { ...work, job };
   if (ticket) startAttempt(tx, ticket);
   return ticket;
-}
-
-/** Whether what comes next is a lone cheap tool, or a plan that was quick last time. */
-function isNextQuick({ head, task, agent, now }: TaskTransaction): boolean {
-  if (agent?.version !== head.agent.version) return false;
-  const [only, ...others] = head.pending;
-  if (!only || isPlanDue(task, now)) return task.quickPlan === true;
-  const tool = toolOf(agent, only);
-  return others.length === 0 && tool?.kind === 'tool' && tool.cheap === true;
 }
 
 async function admitStep(tx: TaskTransaction, agent: Agent, step: PendingStep): Promise<Work | undefined> {

@@ -1,5 +1,6 @@
 import { FORMAT } from '../../protocol/checkpoint';
 import type { Attempt, TaskRecord } from '../../store/records';
+import { knownWorkers } from '../../store/workers';
 import { endReply } from '../events/replies';
 import { charge, refund } from '../gate/budgets';
 import { followFleets, noteAttemptEnded } from '../gate/fleets';
@@ -80,11 +81,26 @@ export async function releaseTicket(tx: TaskTransaction, job: number): Promise<v
   if (step && !step.doubt) refund(tx, step);
 }
 
-/** Each call says which dispatches the workflow still waits for. Any other attempt was lost with its worker, or in a reset. */
-export async function giveUpLostAttempts(tx: TaskTransaction): Promise<void> {
+/** Temporal also times out an activity whose heartbeats it was too busy to take, so each worker has its say. */
+async function hearWorkers({ db, task, execution, now }: TaskTransaction): Promise<void> {
+  const unawaited = task.flights.filter(({ caller, dispatch }) => !caller && !isAwaited(task, dispatch));
+  const workers = unawaited.length > 0 ? await knownWorkers(db) : [];
+  for (const attempt of unawaited) {
+    const word = workers.find(({ running }) => running?.holders.includes(attempt.holder))?.running?.until ?? 0;
+    attempt.vouched = attempt.holder === execution.id ? Math.max(word, now + 1) : word;
+  }
+}
+
+/**
+ * Each call says which dispatches the workflow still waits for. Any other attempt was lost with its worker, unless that
+ * worker vouches for it. After a reset, none is waited for.
+ */
+export async function giveUpLostAttempts(tx: TaskTransaction, isReset = false): Promise<void> {
   const { task, call } = tx;
   if (call.dispatch >= task.fence.dispatch) task.fence = { dispatch: call.dispatch, flying: call.flying };
-  const isLost = ({ caller, dispatch }: Attempt) => (caller ? caller.until <= tx.now : !isAwaited(task, dispatch));
+  await hearWorkers(tx);
+  const isLost = ({ caller, dispatch, vouched = 0 }: Attempt) =>
+    caller ? caller.until <= tx.now : !isAwaited(task, dispatch) && (isReset || vouched <= tx.now);
   for (const attempt of task.flights.filter(isLost)) {
     await endAttempt(tx, attempt);
     const step = tx.step(attempt.step);

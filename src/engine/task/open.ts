@@ -81,11 +81,12 @@ async function own(
   const previous = task.run;
   if (previous === execution.run) return;
   Object.assign(task, { run: execution.run, taskQueue: execution.taskQueue, epochRun: task.epochRun ?? execution.run });
-  if (previous !== undefined && previous !== continues && !hasEnded(head.status)) await takeOver(tx, start);
+  const isReset = previous !== undefined && previous !== continues;
+  if (isReset && !hasEnded(head.status)) await takeOver(tx, start);
   // Nothing that another run dispatched is awaited now, whatever its number.
   for (const attempt of task.flights) attempt.dispatch = -1;
   task.fence = { dispatch, flying };
-  await giveUpLostAttempts(tx);
+  await giveUpLostAttempts(tx, isReset);
 }
 
 /** Makes this run the task's owner, creating the task if it is new. */

@@ -11,6 +11,7 @@ import { tenantOf } from '../../protocol/tenant';
 import { iso } from '../../protocol/time';
 import { affords, charge, tightestLimits } from '../gate/budgets';
 import { brief } from '../events/publish';
+import { QUICK } from './chain';
 import { followListen, hear } from './listening';
 import { endWaiting, giveUp } from './outcomes';
 import { scheduleRetry } from './retries';
@@ -22,9 +23,6 @@ import { failTask } from '../undo/unwind';
 import { isWait, startWaits } from './waits';
 import { note } from '../../protocol/notes';
 import { BUILT_IN } from '../../protocol/names';
-
-/** A plan that answered this fast, in milliseconds, and spent nothing, is not calling a model. */
-const QUICK = 100;
 
 /** Counts how many times running each call has been asked for, for the loop tripwire. */
 function countRepeats({ task }: TaskTransaction, agent: Agent, steps: PendingStep[]): void {
@@ -55,6 +53,7 @@ async function applyDecision(
   const steps = decided.next === 'steps' ? structuredClone(decided.steps) : [];
   delete head.planning;
   endWaiting(tx);
+  // A plan that answered this fast, and spent nothing, is not calling a model.
   task.quickPlan = (cost.time ?? 0) < QUICK && !cost.tokens && !cost.micros;
   if (Object.keys(decided.change).length > 0) tx.change(decided.change);
   tx.audit({ type: 'planned', next: decided.next, steps: steps.map(({ name, tool }) => ({ name, tool })), cost });

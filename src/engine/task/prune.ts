@@ -31,6 +31,7 @@ export async function whyKeep(db: Db, { head, ancestors, outbox }: TaskRecord): 
 export async function pruneTask(db: Db, task: TaskRecord, { inventory: { result } }: Log, by?: string): Promise<void> {
   const id = task.head.task;
   for (const table of [db.changes, db.checkpoints, db.audit, db.verdicts]) table.delete({ task: id });
+  if (await db.has('bases')) db.bases.delete({ task: id });
   if (await db.has('events')) db.events.delete({ family: familyOf(id), task: id });
   db.changes.put({ task: id, n: task.changes, change: { replace: { ...newInventory(), result } } });
   const entry = nextEntry(task.audit, id, iso(db.now), { type: 'pruned', previous: task.audit.hash }, { by });

@@ -42,10 +42,11 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
 
   // 1. Recover: account for the attempts whose workers have been lost.
   if (task.run === execution.run) await giveUpLostAttempts(tx);
+  const isWanted = task.flights.some(({ holder }) => holder === execution.id);
   // 2. Change: apply a command, admit a call, or record one.
   const value = await change(tx);
   // 3. Settle: work out the status, and seal if that is due. A call that nobody awaits only leaves evidence.
-  const settles = isCurrent(tx);
+  const settles = isCurrent(tx) || isWanted;
   if (settles) await settle(tx);
   // 4. Write, with the wakes that all of this calls for.
   await wakeOthers(tx);

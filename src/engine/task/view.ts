@@ -1,8 +1,10 @@
 import { fitPending, type Next, type View } from '../../protocol/calls';
+import type { PendingStep } from '../../protocol/checkpoint';
 import { sizeOf } from '../../protocol/json';
 import { LIMITS } from '../../protocol/limits';
 import type { TaskRecord } from '../../store/records';
 import { shownHolds } from '../../store/tasks';
+import { stragglers } from './chain';
 import { excerptOf, needsWhole } from './excerpt';
 import { inFlight, isPlanDue, mayWork, readySteps } from './readiness';
 import type { TaskTransaction } from './transaction';
@@ -10,13 +12,16 @@ import { abortTimes, nextWake } from './wakes';
 
 const ROOM = { holds: 300 * 1024, pending: 700 * 1024 };
 
+/** An input may be large, and is never changed in place, so it is compared by identity. */
+const textOf = (step: PendingStep) => JSON.stringify({ ...step, input: null });
+
 /** Call before a transaction changes the task. What it returns notes which pending steps the transaction changed. */
 export function stampSteps(task: TaskRecord): () => void {
   const flew = inFlight(task);
   const before = new Map(
     task.head.pending.map((step, index) => [
       step.name,
-      { stamp: task.stamps[index], text: flew.has(step.name) || JSON.stringify(step) },
+      { stamp: task.stamps[index], input: step.input, text: flew.has(step.name) || textOf(step) },
     ]),
   );
   return () => {
@@ -24,20 +29,18 @@ export function stampSteps(task: TaskRecord): () => void {
     const flying = inFlight(task);
     task.stamps = task.head.pending.map((step) => {
       const was = before.get(step.name);
-      return (flying.has(step.name) || was?.text === JSON.stringify(step) ? was?.stamp : undefined) ?? task.revision;
+      const isSame = flying.has(step.name) || (was?.input === step.input && was.text === textOf(step));
+      return (isSame ? was?.stamp : undefined) ?? task.revision;
     });
   };
 }
 
 function nextOf(task: TaskRecord, now: number): Next {
   const running = mayWork(task);
+  const ready = running ? readySteps(task, now).slice(0, 2 * LIMITS.inFlight) : [];
   const at = nextWake(task, now);
   return {
-    steps: running
-      ? readySteps(task, now)
-          .slice(0, 2 * LIMITS.inFlight)
-          .map(({ name }) => name)
-      : [],
+    steps: [...stragglers(task, now).flatMap(({ step }) => step ?? []), ...ready.map(({ name }) => name)],
     plan: (running && isPlanDue(task, now)) || undefined,
     deliver: task.outbox.length > 0 || undefined,
     abort: abortTimes(task).some((time) => time <= now) || undefined,

@@ -37,7 +37,7 @@ export function timerOf(hold: Hold, now: number): number[] {
     : [];
 }
 
-/** 1. Its own timer: the end of a wait or a backoff, a deadline, a budget's period, a reminder, or a caller that is late. `Infinity` if it has none. */
+/** 1. Its own timer: the end of a wait or a backoff, a deadline, a budget's period, a reminder, or a caller or a worker that is late. `Infinity` if it has none. */
 export function nextWake(task: TaskRecord, now: number): number {
   const { head, refusal } = task;
   const waits = [head.wait?.until, head.planning?.retryAt, ...head.pending.map(({ retryAt }) => retryAt)];
@@ -45,6 +45,7 @@ export function nextWake(task: TaskRecord, now: number): number {
     ...[...abortTimes(task), ...(mayWork(task) ? times(waits) : [])].filter((time) => time > now),
     ...waitTimers(task, now),
     ...callerTimers(task),
+    ...task.flights.flatMap(({ vouched }) => vouched ?? []),
     ...ownHolds(task).flatMap((hold) => timerOf(hold, now)),
     ...reminders(task).map(({ at }) => at),
   );

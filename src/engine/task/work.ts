@@ -5,6 +5,7 @@ import type { Json } from '../../protocol/json';
 import { keptForm } from '../../protocol/json-form';
 import { tenantOf } from '../../protocol/tenant';
 import { isDamage, Unstorable } from '../../store/encoding';
+import type { TaskRecord } from '../../store/records';
 import { sleep } from '../clock';
 import { Streamer } from '../events/streamer';
 import { admit, type Wanted } from '../gate/admit';
@@ -13,17 +14,17 @@ import { runEffect } from '../ledger/claim';
 import { runLookup } from '../ledger/lookup';
 import { noteTrouble, Rollback, storeProblem, type Execution } from '../runtime';
 import { findAttempt, isAwaited, releaseTicket } from './attempts';
+import { notePace, OVERDUE, sequelOf } from './chain';
 import { runPlan } from './plan';
 import { record, recordLate } from './record';
 import type { Run, RunContext } from './run-code';
+import { accompany } from './running';
 import { withoutData, type Report, type Ticket } from './tickets';
 import { runTool } from './tool';
 import { transact } from './transact';
 import type { TaskTransaction } from './transaction';
 import { wokenByWorker } from './wakes';
 
-/** How many calls one activity makes before it reports to the workflow. */
-const CHAIN = 50;
 /** How often a result that the codec refuses is offered again, over about seven seconds, in case only part of the codec is down. */
 const CODEC_RETRIES = 8;
 
@@ -130,42 +131,65 @@ async function issue(tx: TaskTransaction, job: number, wanted: Wanted | undefine
   return wanted && admit(tx, job, wanted);
 }
 
-/**
- * Admits, runs and records one step or planning call. The transaction that records it also admits what comes next,
- * if that is a quick plan or a cheap tool, so that a step costs one round trip to Temporal and not two.
- */
+/** The ledger entry that recording the report, and admitting what follows it, is likely to read. */
+function likelyKey(ticket: Ticket, report: Report): string | undefined {
+  const decided = report.how === 'decided' ? report.decided : undefined;
+  const step = ticket.kind === 'plan' ? decided?.next === 'steps' && decided.steps[0] : ticket.step;
+  return step && !step.businessKey ? step.key : undefined;
+}
+
+/** Runs a ticket. If it was chained and turns out slow, the workflow is told, which would otherwise hear nothing until it ended. */
+async function runTicket(activity: Activity, task: TaskRecord, ticket: Ticket, elapsed: () => number): Promise<Run> {
+  const { execution } = activity;
+  const { clock, tracing } = execution.runtime;
+  const streamer = new Streamer(execution, ticket.job);
+  const begin = () =>
+    run(ticket, {
+      execution,
+      elapsed,
+      tenant: tenantOf(task.head),
+      stream: streamer.stream,
+      unwanted: streamer.unwanted.signal,
+      saveProgress: (progress) => saveProgress(activity, ticket, progress),
+    });
+  const cancel = ticket.job > 0 ? clock.after(OVERDUE, () => void execution.wake()) : undefined;
+  const { report, late } = await (tracing?.call(task, ticket, begin) ?? begin()).finally(cancel);
+  notePace(execution.runtime, task, ticket, report);
+  return { report: { ...report, said: streamer.close() }, late };
+}
+
+/** Admits, runs and records one step or planning call. The transaction that records it also admits what comes next, if that is quick. */
 export async function work(execution: Execution, call: ActivityCall<'step' | 'plan'>): Promise<Reply> {
+  const { runtime } = execution;
+  const age = runtime.clock.stopwatch();
   const step = call.kind === 'step' ? call.step : undefined;
-  const key = step && stepKey({ namespace: execution.runtime.store.namespace, task: execution.task }, step);
+  const key = step && stepKey({ namespace: runtime.store.namespace, task: execution.task }, step);
   const keepTrying = (error: unknown) => !execution.stopping() && !isDamage(error) && !(error instanceof Unstorable);
-  let latest = await persist({ execution, call, key }, keepTrying, (tx) => issue(tx, 0, { step }));
+  const first = (wanted?: Wanted) => persist({ execution, call, key }, keepTrying, (tx) => issue(tx, 0, wanted));
+  let latest = await first({ step });
+
+  const chained = latest.task.flights.find((attempt) => attempt.job > 0 && attempt.step === step && !attempt.vouched);
+  if (step && chained) {
+    await accompany(execution, step, chained.holder);
+    return (await first()).reply;
+  }
 
   while (latest.value) {
     const { value: ticket, elapsed } = latest;
-    const activity = { execution, call, key: ticket.job === 0 ? key : undefined };
-    const streamer = new Streamer(execution, ticket.job);
-    const begin = () =>
-      run(ticket, {
-        execution,
-        elapsed,
-        tenant: tenantOf(latest.task.head),
-        stream: streamer.stream,
-        unwanted: streamer.unwanted.signal,
-        saveProgress: (progress) => saveProgress(activity, ticket, progress),
-      });
-    const { report, late } = await (execution.runtime.tracing?.call(latest.task, ticket, begin) ?? begin());
-    const next = ticket.job + 1;
+    const { report, late } = await runTicket({ execution, call }, latest.task, ticket, elapsed);
+    const activity = { execution, call, key: likelyKey(ticket, report) };
     latest = await saveReport(
       activity,
-      { ...report, said: streamer.close() },
+      report,
       (tx, report) => record(tx, ticket, report),
-      (tx) => issue(tx, next, execution.stopping() || next >= CHAIN ? undefined : 'quick'),
+      (tx) => issue(tx, ticket.job + 1, execution.stopping() ? undefined : sequelOf(runtime, ticket, age())),
     ).finally(() => void late?.then((ended) => saveLate(activity, ticket, ended, report.cost)));
 
     const { task } = latest;
     // The workflow will not get this activity's reply, and what was recorded may lift a hold.
     if (task.run !== execution.run || !isAwaited(task, call.dispatch) || execution.abandon.aborted)
-      for (const id of wokenByWorker(task)) await execution.wake(id);
+      for (const id of new Set([...wokenByWorker(task), ...(execution.unheard ? [execution.task] : [])]))
+        await execution.wake(id);
   }
   return latest.reply;
 }

@@ -6,6 +6,7 @@ import { openGate } from '../../engine/gate/fleet-holds';
 import { sweepFleet, type Sweeper } from '../../engine/gate/sweep';
 import { createRuntime, Rollback, type Execution as TaskExecution, type Runtime } from '../../engine/runtime';
 import { serveCall } from '../../engine/serve';
+import { supervise, vouchers } from '../../engine/task/running';
 import type { Reply } from '../../protocol/calls';
 import { messageOf, Refusal } from '../../protocol/errors';
 import type { Swept } from '../../protocol/fleet';
@@ -14,10 +15,10 @@ import type { Activity } from './activity';
 
 // The one place where the in-memory runner and the simulator import the engine.
 
-export { createRuntime, openTelemetry, type Clock, type Runtime };
+export { createRuntime, openTelemetry, supervise, vouchers, type Clock, type Runtime };
 
 /** One execution of an activity on a worker. */
-export interface Execution extends Pick<TaskExecution, 'runtime' | 'id' | 'interrupt' | 'abandon' | 'warn'> {
+export interface Execution extends Pick<TaskExecution, 'runtime' | 'id' | 'interrupt' | 'abandon' | 'stop' | 'warn'> {
   temporal: Client;
 }
 

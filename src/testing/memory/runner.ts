@@ -6,6 +6,7 @@ import { FORMAT } from '../../protocol/checkpoint';
 import { DEFAULT_TASK_QUEUE } from '../../protocol/names';
 import { showsProgress, type Notice, type Notifier } from '../../protocol/notice';
 import type { Driver } from '../../store/driver';
+import type { WorkerRecord } from '../../store/records';
 import { migrateStore } from '../../store/schema';
 import { openSqlite } from '../../store/sqlite';
 import { storeOn, type Store } from '../../store/store';
@@ -174,10 +175,10 @@ export abstract class Runner<Workflow extends TaskWorkflow = TaskWorkflow> imple
   }
 
   /** Says until when the worker is there. A real one renews its word every few seconds, which here would only cost time. */
-  protected announce({ id, agents }: Runtime, until: number): Promise<void> {
+  protected announce({ id, agents }: Runtime, until: number, running?: WorkerRecord['running']): Promise<void> {
     const served = [...agents.values()].map(({ name, version }) => ({ name, version }));
     return this.store.write({ gate: 'shared' }, (db) =>
-      db.workers.put({ id, taskQueue: DEFAULT_TASK_QUEUE, agents: served, format: FORMAT, until }),
+      db.workers.put({ id, taskQueue: DEFAULT_TASK_QUEUE, agents: served, format: FORMAT, until, running }),
     );
   }
 

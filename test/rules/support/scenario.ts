@@ -191,6 +191,10 @@ export async function scenario({ agents, workers = 1, codecs, notifiers }: Scena
       replace ? kill(worker) : stage.kill(worker),
     ),
     freeze: thenIdle((worker: Worker = stage.workers[0]!) => stage.freeze(worker)),
+    /** Temporal times out every running activity, as a server does that is too busy to take their heartbeats. */
+    throttle: thenIdle(() =>
+      stage.workers.flatMap(({ executions }) => [...executions]).forEach((one) => stage.throttle(one)),
+    ),
     thaw: thenIdle((worker: Worker) => stage.thaw(worker)),
     /** The workers finish what they are running and go, and one with this code takes their place. */
     deploy: thenIdle((code: Agent[] = served) => {

@@ -1,0 +1,102 @@
+import { defineAgent, effect } from 'holdpoint';
+import { z } from 'zod';
+import { crew } from './support/crew';
+import { latch, scenario } from './support/scenario';
+
+/** A task of 40 quick effects, held inside the 11th, which its worker has chained. */
+async function midChain() {
+  const gate = latch();
+  const { agent, sent } = crew({ during: ({ item }) => item === 10 && gate.pass() });
+  const parts = await scenario({ agents: [agent] });
+  const task = await parts.start(agent, { items: 40 });
+  await gate.reached;
+  const dispatched = () => parts.workflow(task).state.awaited.map(({ request }) => request);
+  return { ...parts, agent, task, sent, gate, dispatched };
+}
+
+test('once a worker has seen an effect be quick, the rest need no activity of their own', async () => {
+  const { task, sent, gate, dispatched, workflow } = await midChain();
+  expect(dispatched()).toEqual([{ kind: 'step', step: 'send-0' }]);
+  gate.open();
+  expect(await task.result()).toBe(40);
+  expect(sent).toHaveLength(40);
+  // The start, the first plan and the first step.
+  expect(workflow(task).state.dispatch).toBe(3);
+});
+
+test('a function that loops over a quick effect and a quick closure is chained too', async () => {
+  const sent: number[] = [];
+  const send = effect({ input: z.int(), run: (n) => sent.push(n) });
+  const agent = defineAgent({
+    name: 'loop',
+    version: 1,
+    input: z.null(),
+    tools: { send },
+    async run({ step }) {
+      for (let n = 0; n < 20; n++) await step(`send ${n}`, 'send', await step.record(`pick ${n}`, () => n));
+    },
+  });
+  const { start, workflow } = await scenario({ agents: [agent] });
+  const task = await start(agent, null);
+  await task.result();
+  expect(sent).toEqual([...Array(20).keys()]);
+  expect(workflow(task).state.dispatch).toBe(4);
+});
+
+test.each(['its own pause', 'a fleet hold'])('no chained step is admitted once %s is stored', async (hold) => {
+  const { task, client, sent, gate, signal, advance } = await midChain();
+  if (hold === 'a fleet hold') await client.fleet.pause('incident', { wait: false });
+  else await signal(task, 'pause');
+  gate.open();
+  await advance('1h');
+  expect(await task.checkpoint()).toMatchObject({ status: 'paused', pending: [] });
+  expect(sent).toHaveLength(11);
+});
+
+test('each chained claim is committed before its effect runs, so a kill leaves one doubt and repeats nothing', async () => {
+  const { agent, sent } = crew();
+  const { start, at, heldFor } = await scenario({ agents: [agent] });
+  void at('after run', { step: 'send-7' }).kill();
+  const task = await start(agent, { items: 12 });
+  const { request, step } = await heldFor(task, 'in-doubt');
+  expect(step).toBe('send-7');
+  await task.resolve(request, { by: 'operator', applied: true, result: 7 });
+  expect(await task.result()).toBe(12);
+  expect(sent.map(({ item }) => item)).toEqual([...Array(12).keys()]);
+});
+
+test('a chain starts no step after a second, so a terminate stops it without a heartbeat', async () => {
+  const { task, sent, gate, terminate, advance } = await midChain();
+  await terminate(task);
+  await advance(999);
+  gate.open();
+  await advance('1h');
+  expect(sent).toHaveLength(11);
+});
+
+test('a chained step that turns out slow is shown as running, and its tool then gets activities of its own', async () => {
+  const { task, gate, advance, dispatched, workflow, sent } = await midChain();
+  await advance(999);
+  expect(dispatched()).toContainEqual({ kind: 'step', step: 'send-10' });
+  expect(workflow(task).state.snapshot?.excerpt.completed?.items).toHaveLength(10);
+  const before = workflow(task).state.dispatch;
+  gate.open();
+  expect(await task.result()).toBe(40);
+  expect(sent).toHaveLength(40);
+  expect(workflow(task).state.dispatch - before).toBe(5);
+});
+
+test('the row of a slow chained step ends with it on another worker too', async () => {
+  const { task, gate, advance, addWorker, workers, workflow, sent } = await midChain();
+  await addWorker();
+  workers()[0]!.draining = true;
+  await advance('5s');
+  expect(workers()[1]!.executions.size).toBe(1);
+  await task.pause({ wait: false });
+  gate.open();
+  await advance('1s');
+  expect(workflow(task).state.awaited).toEqual([]);
+  await task.resume();
+  expect(await task.result()).toBe(40);
+  expect(sent).toHaveLength(40);
+});
