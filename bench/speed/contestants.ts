@@ -66,7 +66,8 @@ export async function startDbos(url: string) {
   );
   DBOS.setConfig({ name: 'bench', systemDatabaseUrl: url, logLevel: 'error', enableOTLP: false });
   await DBOS.launch();
-  return { run, stop: () => DBOS.shutdown() };
+  // DBOS takes `this` for an instance of its own.
+  return { run: (steps: number) => run(steps), stop: () => DBOS.shutdown() };
 }
 
 export type Plain = Awaited<ReturnType<typeof startPlain>>;
