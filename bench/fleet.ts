@@ -1,17 +1,22 @@
 // A fleet pause beside Temporal's batch signal, and how its cost grows with the fleet.
-// npx tsx bench/fleet.ts [--tasks 200] [--sizes 20,200,2000] [--step 2000] [--json]
+// npx tsx bench/fleet.ts [--tasks 200] [--sizes 20,200,2000] [--step 2000] [--postgres] [--workers 1] [--json]
+// With one size it measures only that fleet, as in: --postgres --workers 2 --sizes 10000
 import { fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import type { Client } from '@temporalio/client';
 import { createClient, type HoldpointClient } from 'holdpoint/client';
+import { Client as Postgres } from 'pg';
 import { z } from 'zod';
+import { linkOf } from '../src/client/link';
 import { table } from '../src/present/text';
+import { liveTasks } from '../src/store/task-pages';
+import { startPostgres } from '../test/support/postgres';
 import { startStockServer } from './server';
 import type { Seen, Settings } from './fleet/worker';
 
@@ -23,46 +28,86 @@ const { values: flags } = parseArgs({
     tasks: { type: 'string', default: '200' },
     sizes: { type: 'string', default: '20,200,2000' },
     step: { type: 'string', default: '2000' },
+    workers: { type: 'string', default: '1' },
+    postgres: { type: 'boolean' },
     json: { type: 'boolean' },
   },
 });
 const whole = z.coerce.number().int().positive();
-const [tasks, step] = [whole.parse(flags.tasks), whole.parse(flags.step)];
-const sizes = z.array(whole).min(2).parse(flags.sizes.split(','));
+const [tasks, step, workers] = [whole.parse(flags.tasks), whole.parse(flags.step), whole.parse(flags.workers)];
+const sizes = z.array(whole).parse(flags.sizes.split(','));
 
 interface Bench {
   temporal: Client;
   client: HoldpointClient;
-  /** Asks the worker what it has seen until that passes `check`. */
-  seen: (check?: (seen: Seen) => boolean) => Promise<Seen>;
+  /** Asks the workers what they have seen until that, taken together, passes `check`. */
+  seen: (check?: (seen: Together) => boolean) => Promise<Together>;
+  storeBytes: () => Promise<number>;
 }
 
-/** Each measurement has a server, a store and a worker of its own. */
-async function fresh<T>(kind: Settings['kind'], measure: (bench: Bench) => Promise<T>): Promise<T> {
-  const [server, folder] = await Promise.all([startStockServer(), mkdtemp(join(tmpdir(), 'holdpoint-bench-'))]);
-  const settings: Settings = { kind, address: server.address, store: join(folder, 'store.db'), step };
+type Together = Pick<Seen, 'steps' | 'waiting'> & { each: Seen[] };
+
+function forkWorker(settings: Settings) {
   const worker = fork(require.resolve('./fleet/worker'), [JSON.stringify(settings)], {
     execArgv: ['--require', require.resolve('tsx/cjs')],
   });
   const exited = once(worker, 'exit');
   const message = () =>
-    Promise.race([once(worker, 'message'), exited.then(() => Promise.reject(new Error('The worker has stopped.')))]);
-  async function seen(check: (seen: Seen) => boolean = () => true): Promise<Seen> {
-    for (; ; await sleep(50)) {
+    Promise.race([once(worker, 'message'), exited.then(() => Promise.reject(new Error('A worker has stopped.')))]);
+  return {
+    ready: message(),
+    async seen() {
       worker.send('seen');
-      const [answer] = (await message()) as [Seen];
-      if (check(answer)) return answer;
+      return ((await message()) as [Seen])[0];
+    },
+    stop() {
+      worker.kill('SIGKILL');
+      return exited;
+    },
+  };
+}
+
+/** Tables and indexes, with the space that dead rows take up. */
+async function sizeOf(store: string): Promise<number> {
+  if (!flags.postgres) {
+    const files = await Promise.all([stat(store), stat(`${store}-wal`)]);
+    return files.reduce((sum, { size }) => sum + size, 0);
+  }
+  const db = new Postgres(store);
+  await db.connect();
+  const { rows } = await db
+    .query<{ bytes: string }>(
+      "SELECT sum(pg_total_relation_size(relid)) AS bytes FROM pg_stat_user_tables WHERE schemaname = 'holdpoint'",
+    )
+    .finally(() => db.end());
+  return Number(rows[0]?.bytes);
+}
+
+/** Each measurement has a server, a store and workers of its own. */
+async function fresh<T>(kind: Settings['kind'], measure: (bench: Bench) => Promise<T>): Promise<T> {
+  const [server, folder, postgres] = await Promise.all([
+    startStockServer(),
+    mkdtemp(join(tmpdir(), 'holdpoint-bench-')),
+    flags.postgres ? startPostgres() : undefined,
+  ]);
+  const store = postgres?.url ?? join(folder, 'store.db');
+  const forked = Array.from({ length: workers }, () => forkWorker({ kind, address: server.address, store, step }));
+  async function seen(check: (seen: Together) => boolean = () => true): Promise<Together> {
+    for (; ; await sleep(50)) {
+      const each = await Promise.all(forked.map((worker) => worker.seen()));
+      const waiting = each.reduce((sum, { waiting }) => sum + waiting, 0);
+      const together = { each, waiting, steps: each.flatMap(({ steps }) => steps) };
+      if (check(together)) return together;
     }
   }
   const temporal = server.environment.client;
-  const client = createClient({ store: settings.store, taskQueue: 'bench', client: temporal });
+  const client = createClient({ store, taskQueue: 'bench', client: temporal });
   try {
-    await message();
-    return await measure({ temporal, client, seen });
+    await Promise.all(forked.map(({ ready }) => ready));
+    return await measure({ temporal, client, seen, storeBytes: () => sizeOf(store) });
   } finally {
-    worker.kill('SIGKILL');
-    await Promise.all([exited, client.close()]);
-    await Promise.all([server.stop(), rm(folder, { recursive: true })]);
+    await Promise.all([...forked.map((worker) => worker.stop()), client.close()]);
+    await Promise.all([server.stop(), postgres?.stop(), rm(folder, { recursive: true })]);
   }
 }
 
@@ -116,7 +161,8 @@ async function fleetPause(bench: Bench) {
   return { ...drained, admitted: (await bench.client.fleet.report('bench')).checks.stepsAdmitted.failures.length };
 }
 
-async function scale({ temporal, client: { fleet }, seen }: Bench, size: number) {
+async function scale({ temporal, client, seen, storeBytes }: Bench, size: number) {
+  const { fleet } = client;
   const start = await timed(() =>
     startAll(temporal, size, 'sleeper').then(() => seen(({ waiting }) => waiting >= size)),
   );
@@ -134,18 +180,29 @@ async function scale({ temporal, client: { fleet }, seen }: Bench, size: number)
     const { resumed } = await fleet.resume('bench');
     if (resumed !== size) throw new Error(`Only ${resumed} of ${size} tasks were resumed.`);
   });
-  return { size, gate, start, freeze, drain, resume, workerMB: (await seen()).peakBytes / 2 ** 20 };
+  const { each } = await seen();
+  const bytesEach = (await storeBytes()) / size;
+  const running = await countRunning(client);
+  if (running !== size) throw new Error(`Only ${running} of ${size} tasks are running again.`);
+  const workerMB = each.map(({ peakBytes }) => Math.round(peakBytes / 2 ** 20));
+  return { size, gate, start, freeze, drain, resume, workerMB, wakes: each.map(({ wakes }) => wakes), bytesEach };
 }
 
-async function main(): Promise<void> {
-  const batch = await fresh('plain', batchSignal);
-  const pause = await fresh('holdpoint', fleetPause);
-  const scales: Awaited<ReturnType<typeof scale>>[] = [];
-  for (const size of sizes) scales.push(await fresh('holdpoint', (bench) => scale(bench, size)));
-  if (flags.json) return console.log(JSON.stringify({ tasks, step, batch, pause, scales }, null, 2));
+/** By the tasks' own records, and not the hold's account of them. */
+async function countRunning(client: HoldpointClient): Promise<number> {
+  let count = 0;
+  for await (const { head } of liveTasks(await linkOf(client).store()))
+    if (head.status === 'running' && head.sequence > 0 && head.holds.length === 0) count++;
+  return count;
+}
 
-  const seconds = (millis: number) => `${(millis / 1000).toFixed(2)} s`;
-  console.log(`${availableParallelism()} cores, Node ${process.version}, in-memory dev server, SQLite, one run.\n`);
+const seconds = (millis: number) => `${(millis / 1000).toFixed(2)} s`;
+
+async function besideBatch() {
+  return { batch: await fresh('plain', batchSignal), pause: await fresh('holdpoint', fleetPause) };
+}
+
+function printBesideBatch({ batch, pause }: Awaited<ReturnType<typeof besideBatch>>): void {
   console.log(
     table([
       [`${tasks} tasks, steps of ${step / 1000} to ${(3 * step) / 1000} s`, 'Batch signal', 'Fleet pause', 'Target'],
@@ -157,23 +214,46 @@ async function main(): Promise<void> {
       ['Ratio of the two', batch.ratio.toFixed(2), pause.ratio.toFixed(2), 'at most 1.25'],
     ]),
   );
+}
 
-  const [smallest, middle, largest] = [scales[0], scales.at(-2), scales.at(-1)];
-  if (!smallest || !middle || !largest) return;
+function printScales(scales: Awaited<ReturnType<typeof scale>>[]): void {
+  type Run = (typeof scales)[number];
+  const [smallest, middle, largest] = [scales.at(-2) && scales[0], scales.at(-2), scales.at(-1)];
+  const row = (label: string, cell: (run: Run) => string, ...rest: string[]) => [label, ...scales.map(cell), ...rest];
+  const ratio = (of: (run: Run) => number, base?: Run) =>
+    base && largest ? `${(of(largest) / of(base)).toFixed(2)}, ${largest.size} against ${base.size}` : '';
   const phases = (['start', 'freeze', 'drain', 'resume'] as const).map((phase) => {
-    const ratio = largest[phase] / largest.size / (middle[phase] / middle.size);
-    const against = `${ratio.toFixed(2)} a task, ${largest.size} against ${middle.size}`;
-    return [`Time to ${phase}`, ...scales.map((run) => seconds(run[phase])), against, 'at most 1.5'];
+    const rate = (run: Run) => (phase === 'freeze' ? '' : ` (${Math.round((1000 * run.size) / run[phase])} tasks/s)`);
+    const growth = ratio((run) => run[phase] / run.size, middle);
+    return row(`Time to ${phase}`, (run) => seconds(run[phase]) + rate(run), growth, 'at most 1.5 a task');
   });
-  const gateRatio = `${(largest.gate / smallest.gate).toFixed(2)}, ${largest.size} against ${smallest.size}`;
+  function shares({ wakes }: Run): string {
+    const all = wakes.reduce((sum, count) => sum + count, 0);
+    return `${wakes.map((count) => `${Math.round((100 * count) / all)}%`).join(', ')} of ${all}`;
+  }
+  const gateRatio = ratio(({ gate }) => gate, smallest);
   console.log(
     `\n${table([
       ['Idle tasks', ...sizes, 'Ratio', 'Target'],
-      [`Gate closes (median of ${GATE_SAMPLES})`, ...scales.map(({ gate }) => `${gate} ms`), gateRatio, 'about 1'],
+      row(`Gate closes (median of ${GATE_SAMPLES})`, ({ gate }) => `${gate} ms`, gateRatio, 'about 1'),
       ...phases,
-      ["Worker's peak memory", ...scales.map(({ workerMB }) => `${Math.round(workerMB)} MB`), '', 'under 1024 MB'],
+      row("Each worker's share of the wakes", shares),
+      row("Each worker's peak memory", ({ workerMB }) => `${workerMB.join(', ')} MB`, '', 'under 1024 MB'),
+      row('Store size for each task', ({ bytesEach }) => `${(bytesEach / 1000).toFixed(1)} kB`),
     ])}`,
   );
+}
+
+async function main(): Promise<void> {
+  const beside = sizes.length > 1 ? await besideBatch() : undefined;
+  const scales: Awaited<ReturnType<typeof scale>>[] = [];
+  for (const size of sizes) scales.push(await fresh('holdpoint', (bench) => scale(bench, size)));
+  if (flags.json) return console.log(JSON.stringify({ tasks, step, ...beside, scales }, null, 2));
+
+  const setup = `${flags.postgres ? 'PostgreSQL' : 'SQLite'}, ${workers} worker${workers > 1 ? 's' : ''}`;
+  console.log(`${availableParallelism()} cores, Node ${process.version}, in-memory dev server, ${setup}, one run.\n`);
+  if (beside) printBesideBatch(beside);
+  printScales(scales);
 }
 
 void main();

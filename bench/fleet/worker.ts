@@ -16,11 +16,13 @@ export interface Seen {
   /** By the steps' own account, which owes nothing to holdpoint's records. */
   steps: { began: number; ended?: number }[];
   waiting: number;
+  /** The wakes that it has sent to tasks. */
+  wakes: number;
   peakBytes: number;
 }
 
 async function main({ kind, address, store, step }: Settings): Promise<void> {
-  const seen: Seen = { steps: [], waiting: 0, peakBytes: 0 };
+  const seen: Seen = { steps: [], waiting: 0, wakes: 0, peakBytes: 0 };
   async function slowStep(): Promise<void> {
     const call: Seen['steps'][number] = { began: Date.now() };
     seen.steps.push(call);
@@ -35,6 +37,12 @@ async function main({ kind, address, store, step }: Settings): Promise<void> {
     connection: await NativeConnection.connect({ address }),
     namespace: 'default',
     taskQueue: 'bench',
+  };
+  const service = temporal.connection.workflowService;
+  const signal = service.signalWorkflowExecution.bind(service);
+  service.signalWorkflowExecution = (request) => {
+    if (request.signalName === 'wake') seen.wakes++;
+    return signal(request);
   };
   const worker =
     kind === 'holdpoint'

@@ -7,7 +7,7 @@ import { isObject } from '../protocol/json';
 import { parse } from '../protocol/parse';
 import { knownFleets, requireFleet } from '../store/fleets';
 import { closeGate, openGate, ownWorkflow } from '../engine/gate/fleet-holds';
-import { sweepFleet, type Sweeper } from '../engine/gate/sweep';
+import { sweepFleet, wakeAll, type Sweeper } from '../engine/gate/sweep';
 import { postNotice, wake } from './post';
 import type { Runtime } from '../engine/runtime';
 
@@ -100,6 +100,9 @@ export function fleetActivities(runtime: Runtime): FleetActivities {
   return {
     holdpointFleetPause: ({ start }) => serve(undefined, (caller) => pause(caller, start)),
     holdpointFleetResume: ({ hold, payload }) => serve(hold, (caller) => resume(caller, hold, payload)),
-    holdpointFleetSweep: ({ hold, sweep }) => serve(hold, (caller) => sweepFleet(caller, hold.id, sweep)),
+    holdpointFleetSweep: ({ hold, sweep, canShare }) =>
+      serve(hold, (caller) => sweepFleet(caller, hold.id, sweep, canShare)),
+    holdpointFleetWake: ({ hold, tasks }) =>
+      serve(hold, (caller) => wakeAll(caller, tasks).then(() => ({ kind: 'woken' as const }))),
   };
 }

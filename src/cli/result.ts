@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Pace } from '../client/watch';
 import { TaskWorkflow } from '../client/workflow';
 import type { Standing } from '../protocol/calls';
 import { HoldpointError } from '../protocol/errors';
@@ -14,16 +15,19 @@ const LOOK_EVERY = 1000;
 async function watchOver(session: Session, workflow: TaskWorkflow, signal: AbortSignal): Promise<never> {
   let giveUp = Date.now() + PATIENCE.first;
   let said: string | undefined;
+  const pace = new Pace(workflow);
   for (;;) {
     await sleep(LOOK_EVERY, undefined, { signal });
     try {
-      const { status, problem } = await workflow.query<Standing>(VERDICT_QUERY, [], 'It cannot finish without one.');
+      const standing = await workflow.query<Standing>(VERDICT_QUERY, [], 'It cannot finish without one.');
+      const { status, problem } = standing;
       signal.throwIfAborted();
-      giveUp = Date.now() + PATIENCE.later;
       const paused = safe`Waiting: task ${workflow.id} is paused. To see why: ${session.commandFor('status', workflow.id)}`;
       const news = problem ? `Waiting: ${line(problem)}` : status === 'paused' ? paused : undefined;
       if (news && news !== said) session.note(news);
       said = news;
+      await pace.next({ likely: (now) => (now === 'paused') !== (status === 'paused') }, standing, signal);
+      giveUp = Date.now() + PATIENCE.later;
     } catch (error) {
       // Anything else, the wait for the result reports better.
       const absent = error instanceof HoldpointError && (error.code === 'no-worker' || error.code === 'no-server');

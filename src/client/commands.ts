@@ -1,25 +1,24 @@
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import type { Standing } from '../protocol/calls';
-import type { Checkpoint, Verdict } from '../protocol/checkpoint';
+import type { Checkpoint, Status, Verdict } from '../protocol/checkpoint';
 import { commandKey, parseCommand } from '../protocol/commands';
 import { digest } from '../protocol/digest';
 import { HoldpointError, messageOf, Refusal, type RefusalCode } from '../protocol/errors';
 import { exact } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
-import { CHECKPOINT_QUERY, VERDICT_QUERY, type CommandName } from '../protocol/names';
+import { CHECKPOINT_QUERY, type CommandName } from '../protocol/names';
 import { durationSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
-import type { Attachment } from '../store/records';
+import type { Attachment, TaskRecord } from '../store/records';
+import type { Db } from '../store/store';
 import { attachmentId } from '../store/tasks';
 import { saying, submit } from './answers';
 import { GRPC, grpcStatus } from './link';
 import { workflowResult } from './ending';
+import { turnsAt } from './turns';
+import { watch } from './watch';
 import { isOpen, TaskWorkflow } from './workflow';
-
-/** How long a task may report a problem, such as a store outage, before a command that waits on it gives up. */
-const PROBLEM_PATIENCE = 20_000;
 
 /** How often a command is sent again when the workflow has no verdict on it. */
 const RESENDS = 3;
@@ -39,38 +38,12 @@ export interface Sending extends CommandOptions {
   /** Left in the store for the worker, under the command's id. */
   checkpointText?: string;
   /** What else to wait for, once the command is accepted. */
-  until?: (standing: Standing) => boolean;
+  until?: (status: Status) => boolean;
 }
 
 /** When to stop waiting. Work it out before anything is sent, so that a bad `timeout` changes nothing. */
 export function deadlineOf(timeout: Duration | undefined): number {
   return Date.now() + (parseDefinition(durationSchema.optional(), timeout, 'timeout') ?? Infinity);
-}
-
-/** Asks the workflow how a command stands until `check` gives something. The first answer usually does. */
-export async function watch<T>(
-  workflow: TaskWorkflow,
-  { id, deadline = Infinity, meanwhile }: { id?: string; deadline?: number; meanwhile: string },
-  check: (standing: Standing) => T | undefined | Promise<T | undefined>,
-): Promise<T> {
-  let wellAt = Date.now();
-  for (let wait = 10; ; wait = Math.min(wait * 1.5, 500)) {
-    const standing = await workflow.query<Standing>(VERDICT_QUERY, [id], meanwhile);
-    const found = await check(standing);
-    if (found !== undefined) return found;
-    if (!standing.problem) wellAt = Date.now();
-    if (Date.now() - wellAt > PROBLEM_PATIENCE || (standing.problem && Date.now() > deadline)) {
-      throw new HoldpointError('store-unavailable', `${standing.problem} ${meanwhile}`);
-    }
-    if (Date.now() > deadline)
-      throw new HoldpointError(
-        'timeout',
-        `Task ${workflow.id} is still ${standing.status ?? 'starting'}. ${meanwhile}`,
-      );
-    // A workflow that was terminated goes on answering queries as it last stood.
-    if (wait === 500 && !isOpen(await workflow.describe())) await workflowResult(workflow);
-    await sleep(wait);
-  }
 }
 
 /** Says why a closed workflow took no command, and who decided the request if it was an answer to one. */
@@ -119,6 +92,9 @@ async function signal(to: TaskWorkflow, name: CommandName, id: string, payload: 
   }
 }
 
+const keyOf = (name: CommandName, id: string, payload: unknown) =>
+  commandKey(id, name, JSON.stringify(payload), payload);
+
 /** The verdict on a command that a task took before it ended, once its workflow has forgotten it. */
 async function storedVerdict(
   to: TaskWorkflow,
@@ -128,7 +104,7 @@ async function storedVerdict(
 ): Promise<Verdict | undefined> {
   const record = await to
     .store()
-    .then((store) => store.read((db) => db.verdicts.get(to.id, commandKey(id, name, JSON.stringify(payload), payload))))
+    .then((store) => store.read((db) => db.verdicts.get(to.id, keyOf(name, id, payload))))
     .catch((cause: unknown) => {
       const problem = `Task ${to.id} has ended, and the ${name} may or may not have been applied first`;
       const error = new HoldpointError('task-closed', `${problem}. Its audit trail says which.`, { cause });
@@ -159,7 +135,7 @@ export async function withAttachment<T>(
 
 /**
  * Sends a command and returns its verdict, or throws its refusal. The command goes as a signal, which Temporal keeps
- * in order even when no worker runs, and the verdict is read by query, which adds nothing to the history.
+ * in order even when no worker runs, and the verdict is read from the store or by query, which add nothing to the history.
  */
 export async function send(
   workflow: TaskWorkflow,
@@ -167,7 +143,7 @@ export async function send(
   fields: Record<string, unknown>,
   options: Sending,
 ): Promise<Verdict> {
-  const { id = randomUUID(), by, timeout, checkpointText, authenticated, until = () => true } = options;
+  const { id = randomUUID(), by, timeout, checkpointText, authenticated, until } = options;
   let payload: unknown;
   try {
     payload = exact({ ...fields, id, by }, name, LIMITS.payload);
@@ -177,20 +153,20 @@ export async function send(
   parseCommand(name, payload);
   const deadline = deadlineOf(timeout);
 
-  async function deliver(to: TaskWorkflow): Promise<Verdict> {
-    // A parent's copy of an answer can end the child before this one arrives, and the child then has its verdict.
-    if (!(await signal(to, name, id, payload)) && to === workflow) {
-      const earlier = options.id !== undefined && (await storedVerdict(to, name, id, payload).catch(() => undefined));
-      if (earlier && earlier.to !== undefined) return deliver(new TaskWorkflow(to.link, earlier.to));
-      return earlier && earlier.outcome !== 'refused' ? earlier : tooLate(to, name, fields.request);
-    }
+  /** `status` is the task's at the verdict or later, if that is known. */
+  async function verdictOf(to: TaskWorkflow): Promise<{ verdict: Verdict; status?: Status }> {
     const queued = `The ${name} is queued. A worker will judge it in its turn, and may refuse it.`;
     let resends = 0;
-    let latest: Standing | undefined;
-    const verdict = await watch(to, { id, deadline, meanwhile: queued }, async (standing) => {
+    let status: Status | undefined;
+    async function stored(task: TaskRecord, db: Db) {
+      const record = await db.verdicts.get(to.id, keyOf(name, id, payload));
+      if (record) ({ status } = task.head);
+      return record?.verdict;
+    }
+    const verdict = await watch(to, { id, deadline, meanwhile: queued, stored }, async (standing) => {
       if (standing.queued) return undefined;
       if (standing.verdict && !(resends > 0 && standing.verdict.code === 'task-ended')) {
-        latest = standing;
+        ({ status } = standing);
         return standing.verdict;
       }
       // Later commands have pushed its verdict out of the workflow's list. The store still has it.
@@ -203,6 +179,20 @@ export async function send(
       const sentence = closed ? `The ${name} may or may not have been applied.` : queued;
       return saying(sentence, { tookEffect: closed ? 'unknown' : 'queued', commandId: id })(error);
     });
+    return { verdict, status };
+  }
+
+  async function deliver(to: TaskWorkflow): Promise<Verdict> {
+    // A parent's copy of an answer can end the child before this one arrives, and the child then has its verdict.
+    const exchange = async () => ((await signal(to, name, id, payload)) || to !== workflow) && verdictOf(to);
+    const goesAtOnce = to.link.hasStore || name === 'pause' || name === 'cancel';
+    const answer = await (goesAtOnce ? exchange() : turnsAt(to.link, to.id).command(exchange));
+    if (!answer) {
+      const earlier = options.id !== undefined && (await storedVerdict(to, name, id, payload).catch(() => undefined));
+      if (earlier && earlier.to !== undefined) return deliver(new TaskWorkflow(to.link, earlier.to));
+      return earlier && earlier.outcome !== 'refused' ? earlier : tooLate(to, name, fields.request);
+    }
+    const { verdict, status } = answer;
     if (verdict.code === 'task-ended' && fields.request !== undefined && !isOpen(await to.describe())) {
       return tooLate(to, name, fields.request);
     }
@@ -214,9 +204,11 @@ export async function send(
       });
       return deliver(new TaskWorkflow(to.link, verdict.to)).catch(forwarded);
     }
-    if (!options.until || (latest && until(latest))) return verdict;
+    if (!until || (status && until(status))) return verdict;
     const meanwhile = `The ${name} has taken effect, and running steps are finishing.`;
-    await watch(to, { id, deadline, meanwhile }, (standing) => until(standing) || undefined).catch(
+    // The workflow may not yet have heard the verdict that the store gave.
+    const isOver = ({ queued, status }: Standing) => (!queued && status && until(status)) || undefined;
+    await watch(to, { id, deadline, meanwhile, likely: until }, isOver).catch(
       saying(meanwhile, { tookEffect: 'yes', commandId: id }),
     );
     return verdict;

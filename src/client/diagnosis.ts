@@ -12,7 +12,7 @@ async function sharersOf(link: Link, { holds }: Checkpoint): Promise<Diagnosis['
   const hold = holds.filter((hold) => hold.kind === 'budget').find(({ scope, task }) => scope === 'fleet' && !task);
   const budget = hold && (await (await link.store()).read((db) => db.budgets.get(hold.name).catch(ignoreDamage)));
   if (!budget || hold.limit === 'repeats') return undefined;
-  const waiters = (budget.waiters ?? []).filter(({ limit }) => limit === hold.limit);
+  const waiters = (budget.waiters ?? []).filter(({ limit, going }) => limit === hold.limit && !going);
   return {
     tasks: waiters.length,
     need: waiters.reduce((sum, { need }) => sum + need, 0),

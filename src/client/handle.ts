@@ -1,6 +1,6 @@
 import type { Budget } from '../protocol/budget';
 import { isOmitted, type Standing } from '../protocol/calls';
-import type { Checkpoint, Seal, Verdict } from '../protocol/checkpoint';
+import type { Checkpoint, Seal, Status, Verdict } from '../protocol/checkpoint';
 import { shortId } from '../protocol/digest';
 import { HoldpointError, Refusal } from '../protocol/errors';
 import type { LiveEvent } from '../protocol/events';
@@ -11,10 +11,11 @@ import { iso, type Duration } from '../protocol/time';
 import { shellWord } from '../present/text';
 import { assemble, currentCheckpoint, findTask, requireTask } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
-import { deadlineOf, send, watch, type CommandOptions } from './commands';
+import { deadlineOf, send, type CommandOptions } from './commands';
 import { endedEarly, workflowResult } from './ending';
 import { eventsOf, type EventOptions } from './events/read';
 import type { Link } from './link';
+import { watch } from './watch';
 import { TaskWorkflow } from './workflow';
 
 /** A checkpoint larger than this, in characters, goes to the worker through the store and not through Temporal. */
@@ -61,7 +62,8 @@ export interface TaskHandle<Result = unknown> {
   result(): Promise<Result>;
 }
 
-const isAtRest = ({ status }: Standing) => status === 'paused' || (status !== undefined && hasEnded(status));
+const isAtRest = (status: Status) => status === 'paused' || hasEnded(status);
+const hasDrained = (status: Status) => status !== 'draining';
 
 async function storedCheckpoint(workflow: TaskWorkflow): Promise<Checkpoint | undefined> {
   const store = await workflow.link.storeIfAny();
@@ -97,13 +99,19 @@ async function checkpointOf(workflow: TaskWorkflow): Promise<Checkpoint> {
   return problem === undefined ? checkpoint : { ...checkpoint, problem };
 }
 
+/** Whether the store has gone on from the workflow's seal. A command can return before the workflow has heard its verdict. */
+function hasLeft(stored: Checkpoint | Error, { sequence }: Checkpoint): boolean {
+  if (stored instanceof Error) return false;
+  return stored.sequence > sequence || (stored.sequence === sequence && !isAtRest(stored.status));
+}
+
 /** The store has the whole inventory, and needs no worker. The workflow has the recent verdicts, and knows of outages. */
 async function mergedCheckpoint(workflow: TaskWorkflow): Promise<Checkpoint> {
   const stored = await storedCheckpoint(workflow).catch((error: unknown) => error as Error);
   const live = await workflow.query<Checkpoint>(CHECKPOINT_QUERY, []).catch((error: unknown) => {
     if (!stored) throw error;
   });
-  if (live && !live.omitted && (live.seal !== undefined || !stored)) return live;
+  if (live && !live.omitted && (!stored || (live.seal !== undefined && !hasLeft(stored, live)))) return live;
   if (live && stored instanceof Error) return { ...live, problem: live.problem ?? stored.message };
   if (stored instanceof Error) throw stored;
   if (!live || !stored) return (stored ?? live) as Checkpoint;
@@ -178,12 +186,7 @@ export function taskHandle<Result>(link: Link, id: string, fingerprint?: string)
         'deadline',
         (problem) => new Refusal('invalid-command', `${problem}.`),
       );
-      return send(
-        workflow,
-        'pause',
-        { reason, deadline },
-        { ...options, until: ({ status }) => !wait || status !== 'draining' },
-      );
+      return send(workflow, 'pause', { reason, deadline }, { ...options, until: wait ? hasDrained : undefined });
     },
     resume: (options) => resume(workflow, options),
     approve: (request, { reason, input, ...options }) => send(workflow, 'approve', { request, reason, input }, options),
@@ -193,17 +196,16 @@ export function taskHandle<Result>(link: Link, id: string, fingerprint?: string)
     budget: (limits, { reason, ...options } = {}) => send(workflow, 'budget', { ...limits, reason }, options),
     message: (body, options = {}) => send(workflow, 'message', { body: body ?? null }, options),
     cancel: ({ reason, undo, wait = true, ...options } = {}) =>
-      send(workflow, 'cancel', { reason, undo }, { ...options, until: ({ status }) => !wait || status !== 'draining' }),
+      send(workflow, 'cancel', { reason, undo }, { ...options, until: wait ? hasDrained : undefined }),
     interrupt: (options = {}) => send(workflow, 'interrupt', {}, options),
     events: (options) => eventsOf(workflow, options),
     checkpoint: () => checkpointOf(workflow),
     async settled({ timeout } = {}) {
-      const waiting = { deadline: deadlineOf(timeout), meanwhile: 'The task goes on.' };
-      for (;;) {
-        await watch(workflow, waiting, (standing) => (isAtRest(standing) && !standing.queued) || undefined);
-        const checkpoint = await checkpointOf(workflow);
-        if (checkpoint.seal) return checkpoint;
-      }
+      const waiting = { deadline: deadlineOf(timeout), meanwhile: 'The task goes on.', likely: isAtRest };
+      return watch(workflow, waiting, async ({ status, queued }) => {
+        const checkpoint = status && isAtRest(status) && !queued ? await checkpointOf(workflow) : undefined;
+        return checkpoint?.seal && checkpoint;
+      });
     },
     result: () => resultOf(workflow, fingerprint) as Promise<Result>,
   };

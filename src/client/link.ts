@@ -7,7 +7,7 @@ import { currencySchema, parseDefinition } from '../protocol/parse';
 import { checkClientReads, checkSameCodecs, checkWorkersDecode } from '../store/codec-check';
 import { openStore, type Store } from '../store/store';
 import { clientWith, configure } from './configure';
-import { connect } from './connect';
+import { connect, isQueryBufferFull } from './connect';
 
 export interface ClientOptions extends Config {
   /**
@@ -22,6 +22,7 @@ export const GRPC = {
   deadlineExceeded: 4,
   notFound: 5,
   permissionDenied: 7,
+  resourceExhausted: 8,
   unimplemented: 12,
   unavailable: 14,
 };
@@ -29,10 +30,17 @@ const WORKFLOW_QUEUE = 1;
 const CLOSED = 'This client has been closed. Create another.';
 const CALL_TIMEOUT = 10_000;
 
+function grpcCause(error: unknown): { code: number; details: string } | undefined {
+  if (isGrpcServiceError(error)) return error;
+  return error instanceof Object && 'cause' in error ? grpcCause(error.cause) : undefined;
+}
+
 /** The gRPC status that caused an error, however the SDK wrapped it. */
-export function grpcStatus(error: unknown): number | undefined {
-  if (isGrpcServiceError(error)) return error.code;
-  return error instanceof Object && 'cause' in error ? grpcStatus(error.cause) : undefined;
+export const grpcStatus = (error: unknown): number | undefined => grpcCause(error)?.code;
+
+export function isRateLimited(error: unknown): boolean {
+  const cause = grpcCause(error);
+  return cause?.code === GRPC.resourceExhausted && !isQueryBufferFull(cause);
 }
 
 /** A client's two ways to reach tasks. Neither is opened until it is needed. */
@@ -40,6 +48,8 @@ export class Link {
   readonly taskQueue: string;
   readonly namespace: string;
   readonly currency?: string;
+  /** Whether a wait on a task may watch the store in place of the workflow. */
+  readonly waitsOnStore: boolean = true;
   private readonly settings?: ReturnType<typeof temporalSettings>;
   /** The configuration's, or those of its plugins or of the client that was given. */
   readonly codecs: PayloadCodec[];
@@ -49,6 +59,7 @@ export class Link {
   private codecsChecked?: Promise<void>;
   private connecting?: Promise<Client>;
   private opening?: Promise<Store>;
+  private opened = false;
   private closed = false;
 
   constructor(private readonly options: ClientOptions) {
@@ -114,6 +125,7 @@ export class Link {
       await store.close();
       throw error;
     });
+    this.opened = true;
     return {
       ...store,
       // Each time, since a client can outlive the workers that it first met.
@@ -125,6 +137,11 @@ export class Link {
         return store.write(options, work);
       },
     };
+  }
+
+  /** Whether the store has been opened. It may have gone down since. */
+  get hasStore(): boolean {
+    return this.opened;
   }
 
   /** For what the store can improve but is not needed for. */

@@ -22,9 +22,10 @@ import { shellWord } from '../present/text';
 import { findTask, requireTask } from '../store/tasks';
 import { liveWorkers, refuseScopeBesideRelease } from '../store/workers';
 import { saying, submit } from './answers';
-import { deadlineOf, watch, withAttachment, type CommandOptions } from './commands';
+import { deadlineOf, withAttachment, type CommandOptions } from './commands';
 import { argumentsOf, lastSeen } from './history';
 import { workflowResult } from './ending';
+import { watch } from './watch';
 import { isOpen, type TaskWorkflow } from './workflow';
 
 export interface StartOptions<Input = unknown> extends Tenant {

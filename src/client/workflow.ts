@@ -9,13 +9,16 @@ import { shellWord } from '../present/text';
 import type { Store } from '../store/store';
 import { scanTasks } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
-import { grpcStatus, type Link } from './link';
+import { grpcStatus, isRateLimited, type Link } from './link';
+import { turnsAt } from './turns';
 
 /** How long a query may go unanswered before the client looks for a worker. */
 const QUERY_TIMEOUT = 3000;
 /** How often it asks in all: of a worker that is known to be alive, and of one that Temporal lists but may be dead. */
 const TRIES = { alive: 20, listed: 5, none: 1 };
 const UNANSWERED = [1, 4, 8, 9, 14];
+
+const isUnanswered = (error: unknown) => UNANSWERED.includes(grpcStatus(error) ?? 0);
 
 export const isOpen = (run?: WorkflowExecutionDescription) =>
   run?.status.name === 'RUNNING' || run?.status.name === 'PAUSED';
@@ -100,9 +103,11 @@ export class TaskWorkflow {
   /** Runs a query once, for a caller that can do without the answer. */
   async glance<T>(name: string, ...args: unknown[]): Promise<T> {
     const client = await this.link.temporal();
-    return client.withDeadline(Date.now() + QUERY_TIMEOUT, () =>
-      client.workflow.getHandle(this.id).query<T, unknown[]>(name, ...args),
-    );
+    const run = () =>
+      client.withDeadline(Date.now() + QUERY_TIMEOUT, () =>
+        client.workflow.getHandle(this.id).query<T, unknown[]>(name, ...args),
+      );
+    return turnsAt(this.link, this.id).query(run, isUnanswered);
   }
 
   /** Runs a query, or says within seconds that there is no worker to answer it. `meanwhile` says what is then true. */
@@ -116,8 +121,13 @@ export class TaskWorkflow {
         if (error instanceof WorkflowNotFoundError) throw await this.unknown();
         // This is any query that a worker fails, as it does when it drops a stale copy of the run.
         if (error instanceof QueryNotRegisteredError && ++failures < 3) continue;
-        if (!UNANSWERED.includes(grpcStatus(error) ?? 0))
-          throw await this.describe().then((run) => this.frozen(run, meanwhile) ?? error);
+        // That says nothing about the workers, and to look for them would take more calls.
+        if (isRateLimited(error)) {
+          if (++failures >= 3) throw error;
+          await sleep(Math.max(started + 1000 - Date.now(), 0));
+          continue;
+        }
+        if (!isUnanswered(error)) throw await this.describe().then((run) => this.frozen(run, meanwhile) ?? error);
         if (tries < TRIES[await this.worker()]) {
           await sleep(Math.max(started + 1000 - Date.now(), 0));
           continue;

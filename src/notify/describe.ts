@@ -57,7 +57,7 @@ function factsOf({
     Request: requestOf(hold),
     Approvers: approvers?.join(', '),
     Expires: 'expiresAt' in hold ? hold.expiresAt : undefined,
-    'Period ends': 'until' in hold ? hold.until : undefined,
+    'Queued for room from': 'until' in hold ? hold.until : undefined,
   };
 }
 

@@ -286,7 +286,10 @@ function budget(hold: HoldOf<'budget'>, { task, diagnosis, currency }: Subject):
     need > 0 && say` Their next calls need ${amount(need)} in all, which a limit of ${amount(used + need)} allows.`;
   const crowd = tasks > 1 && say`${[String(tasks)]} tasks wait on it.${all}`;
   return {
-    facts: { 'Budget of': scope === 'task' && name !== task && [{ task: name }], 'Period ends': timeOf(until) },
+    facts: {
+      'Budget of': scope === 'task' && name !== task && [{ task: name }],
+      'Queued for room from': timeOf(until),
+    },
     advice: [
       scope === 'fleet' && say`Other tasks share this budget, and may use a raise first.`,
       scope === 'fleet' && crowd,

@@ -103,6 +103,10 @@ export interface Waiter {
   woken?: true;
   /** The overrun that it paged people about, for all who wait. */
   paged?: string;
+  /** On a shared budget: when it is expected to take its turn. */
+  turn?: number;
+  /** Its hold has been lifted, and room is kept for the call that it is about to make. */
+  going?: true;
 }
 
 /** What the store keeps beside a budget's limits and spend. */

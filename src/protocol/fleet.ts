@@ -102,10 +102,13 @@ export interface Swept {
   summary: FleetSummary;
   /** Milliseconds until the next call, or that there is nothing to do before a signal, or ever. */
   next: number | 'signal' | 'end';
+  /** Tasks for any worker to wake. The pass goes on from `then` once they all have been, and otherwise from `sweep`. */
+  shared?: { batches: string[][]; then: Sweep };
 }
 
 export interface FleetActivities {
   holdpointFleetPause(call: { start?: string }): Promise<{ kind: 'closed'; hold: FleetRef } | Refused | Blocked>;
   holdpointFleetResume(call: { hold: FleetRef; payload?: string }): Promise<{ kind: 'opened' } | Refused | Blocked>;
-  holdpointFleetSweep(call: { hold: FleetRef; sweep?: Sweep }): Promise<Swept | Refused | Blocked>;
+  holdpointFleetSweep(call: { hold: FleetRef; sweep?: Sweep; canShare?: true }): Promise<Swept | Refused | Blocked>;
+  holdpointFleetWake(call: { hold: FleetRef; tasks: string[] }): Promise<{ kind: 'woken' } | Refused | Blocked>;
 }

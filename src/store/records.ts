@@ -101,6 +101,8 @@ export interface TaskRecord extends Span, Tab {
   flights: Attempt[];
   /** Spend with the children's. It goes on changing while `head` is sealed. */
   meter: Spend;
+  /** When to look at the shared budget that holds it, if not at the hold's `until`. It changes while `head` is sealed. */
+  turn?: number;
   /** Spend that a shared budget could not be charged, since its row could not be read. */
   uncounted?: { budget: string; cost: Partial<Spend> }[];
   audit: Head['audit'];

@@ -4,13 +4,14 @@ import {
   defineQuery,
   defineSignal,
   makeContinueAsNewFunc,
+  patched,
   proxyActivities,
   setCurrentDetails,
   setDefaultSignalHandler,
   setHandler,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Blocked, FleetActivities, FleetRef, FleetSummary, Sweep } from '../protocol/fleet';
+import type { Blocked, FleetActivities, FleetRef, FleetSummary, Sweep, Swept } from '../protocol/fleet';
 import { isObject } from '../protocol/json';
 import { WAKE_SIGNAL } from '../protocol/names';
 import { fleetDetails } from './fleet-details';
@@ -52,6 +53,7 @@ export async function fleetHold(start?: unknown, carry?: unknown): Promise<Fleet
   };
   let hold = existingIn(start);
   let signalled = false;
+  let hasShared = false;
   let trouble: { problem: string; failures: number } | undefined;
   const show = () => setCurrentDetails(fleetDetails(state.summary, [trouble?.problem, state.refusal]));
 
@@ -83,6 +85,18 @@ export async function fleetHold(start?: unknown, carry?: unknown): Promise<Fleet
     return Math.min(100 * 2 ** trouble.failures, 10_000);
   }
 
+  /** Has the batches woken side by side, by whichever workers take them. If one fails, the slice is done again. */
+  async function share(hold: FleetRef, { batches, then }: NonNullable<Swept['shared']>): Promise<number> {
+    hasShared = true;
+    const replies = await Promise.all(batches.map((tasks) => activities.holdpointFleetWake({ hold, tasks })));
+    const failed = replies.find((reply) => reply.kind !== 'woken');
+    if (failed)
+      return backOff({ kind: 'blocked', problem: failed.kind === 'blocked' ? failed.problem : failed.message });
+    trouble = undefined;
+    state.sweep = then;
+    return 0;
+  }
+
   /** Makes the next call, and says when another is due. */
   async function proceed(): Promise<number | 'signal' | 'end'> {
     const [resume] = state.resumes;
@@ -92,15 +106,16 @@ export async function fleetHold(start?: unknown, carry?: unknown): Promise<Fleet
       ? activities.holdpointFleetPause({ start: payload })
       : resume
         ? activities.holdpointFleetResume({ hold, ...resume })
-        : activities.holdpointFleetSweep({ hold, sweep: state.sweep }));
+        : activities.holdpointFleetSweep({ hold, sweep: state.sweep, canShare: true }));
     if (reply.kind === 'blocked') return backOff(reply);
-    trouble = undefined;
+    const isShared = reply.kind === 'swept' && reply.shared;
+    if (!isShared) trouble = undefined;
     if (reply.kind === 'swept') {
       // A count that is under way says less than the last whole one.
       if (reply.summary.held !== undefined || reply.sweep.pass === 0 || reply.next === 'end')
         state.summary = reply.summary;
       state.sweep = reply.sweep;
-      return reply.next;
+      return hold && reply.shared && patched('shared-sweep') ? share(hold, reply.shared) : reply.next;
     }
     if (reply.kind === 'refused' && !(hold && resume))
       throw ApplicationFailure.nonRetryable(reply.headline, reply.code, reply.message);
@@ -113,18 +128,19 @@ export async function fleetHold(start?: unknown, carry?: unknown): Promise<Fleet
     return 0;
   }
 
+  const continueAsNew = () =>
+    makeContinueAsNewFunc<typeof fleetHold>({ memo: workflowInfo().memo })(hold ? { existing: hold } : start, state);
+
   show();
   for (;;) {
     signalled = false;
     const next = await notingLength(proceed());
     show();
     if (next === 'end' && !signalled && state.summary) return state.summary;
+    // A hold can last for days, and a rollback to 0.1.0 meanwhile must find a history that it can replay.
+    if (hasShared && !trouble && next !== 0) return continueAsNew();
     if (next === 'signal') await condition(() => signalled);
     else if (next !== 'end' && next > 0) await condition(() => signalled, next);
-    if (historyIsLong())
-      return makeContinueAsNewFunc<typeof fleetHold>({ memo: workflowInfo().memo })(
-        hold ? { existing: hold } : start,
-        state,
-      );
+    if (historyIsLong()) return continueAsNew();
   }
 }

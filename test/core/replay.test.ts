@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from '@temporalio/worker';
+import { createClient } from 'holdpoint/client';
 import { workflowBundle } from '../../src/worker/bundle';
 import { spawnEntry } from '../support/processes';
-import { heldFor, latch, rig, uniqueId, until } from '../support/rig';
+import { heldFor, latch, onEnd, rig, uniqueId, until } from '../support/rig';
 import { readerAgent } from './replay/agent';
 
 // Whatever is sent to the dead worker reaches the new one 2 s later. So the gaps below set the order in which it gets the
 // queries and the workflow task, which no event shows. On a machine too slow to keep that order, the test still passes.
 test.each([1, 2])('a history replays when a signal follows queries that ran ahead of it: %i', async (queries) => {
-  const { client, temporal, env, startWorker } = await rig();
+  const { client, config, temporal, env, startWorker } = await rig();
   const reading = latch();
   const agent = readerAgent(() => reading.pass().then(() => 'read'));
   const doomed = spawnEntry('test/core/replay/doomed-worker.ts', [], { env });
@@ -24,7 +25,10 @@ test.each([1, 2])('a history replays when a signal follows queries that ran ahea
     .then(() => handle.signal('pause'))
     .then(reading.open);
   await sleep(1000);
-  const second = queries > 1 ? task.settled() : undefined;
+  // One client sends a task one query at a time.
+  const other = createClient({ ...config, client: temporal });
+  onEnd(() => other.close());
+  const second = queries > 1 ? other.task(task.id).settled() : undefined;
   await sleep(500);
   await temporal.activity.fail({ workflowId: task.id, activityId }, new Error('Lost.'));
   await Promise.all([first, second]);

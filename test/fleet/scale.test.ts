@@ -1,9 +1,12 @@
+import { NativeConnection, Worker } from '@temporalio/worker';
 import { runsOf } from '../../bench/runs';
 import { newTask } from '../../src/engine/task/create';
 import { startDevServer } from '../../src/dev-server';
 import { liveTasks } from '../../src/store/task-pages';
+import { workflowBundle } from '../../src/worker/bundle';
 import { encryption } from '../support/codec';
 import { eventually, heldFor, onEnd, rig, STORES, uniqueId } from '../support/rig';
+import { sharedTemporalAddress } from '../support/shared-servers';
 import { crew } from './crew';
 
 test.each(STORES)(
@@ -64,4 +67,48 @@ test("a hold's workflow continues as new while paused and in a release, and keep
     typeof value === 'string' ? [value, Buffer.from(value, 'base64').toString()].join() : value,
   );
   expect(text).not.toContain('marker-secret');
+});
+
+test.each([false, true])('a large pass wakes every task, and is shared unless 0.1.0 is there (%s)', async (older) => {
+  const { client, temporal, config, openStore, startWorker } = await rig();
+  const connection = await NativeConnection.connect({ address: sharedTemporalAddress() });
+  onEnd(() => connection.close());
+  const woken = new Set<unknown>();
+  let failures = 1;
+  // The tasks have records and no workflows, and one wake fails.
+  jest.spyOn(connection.workflowService, 'signalWorkflowExecution').mockImplementation((async (request: any) => {
+    const id = request.workflowExecution.workflowId;
+    if (id === 'task-150' && failures-- > 0) throw new Error('Lost.');
+    woken.add(id);
+    return {};
+  }) as never);
+  await startWorker([crew().agent], { temporal: { connection } });
+  const tasks = Array.from({ length: 1500 }, (_, n) =>
+    newTask(`task-${n}`, config.taskQueue, { agent: 'sender' }, undefined, n + 1),
+  );
+  const store = await openStore();
+  await store.write({ gate: 'shared' }, (db) => {
+    for (const task of tasks) db.tasks.put(task);
+    if (older) db.workers.put({ id: 'older', taskQueue: 'another', agents: [], until: db.now + 600_000 });
+  });
+
+  const { workflow } = await client.fleet.pause('deploy', { wait: false });
+  const hold = temporal.workflow.getHandle(workflow);
+  await eventually(
+    () => hold.query<{ held?: number }>('status'),
+    ({ held }) => held === tasks.length,
+  );
+  expect(woken.size).toBe(tasks.length);
+  await eventually(
+    () => runsOf(temporal, workflow),
+    ({ length }) => length === (older ? 1 : 2),
+  );
+  await hold.terminate();
+  const { runId, raw } = await hold.describe();
+  const ids = new Set([raw.workflowExecutionInfo!.firstRunId!, runId]);
+  const runs = await Promise.all([...ids].map((id) => temporal.workflow.getHandle(workflow, id).fetchHistory()));
+  const shared = runs.map((run) => JSON.stringify(run).includes('holdpointFleetWake'));
+  // The run that goes on is one that 0.1.0 could replay.
+  expect(shared).toEqual(older ? [false] : [true, false]);
+  for (const run of runs) await Worker.runReplayHistory({ workflowBundle: await workflowBundle() }, run, workflow);
 });

@@ -123,6 +123,87 @@ test('a task that was never woken looks again within a quarter of an hour, or as
   expect([0, 4, 60, 95].map(review)).toEqual([1, 8, 75, 100].map(at));
 });
 
+/** Tasks that each buy once, on a budget with room for `room` of them in each period. */
+async function queue(size: number, { room = 5, period = '10s' } = {}) {
+  const made = await market();
+  await made.client.budgets.set('shared', { limits: { cents: room * 100 }, period });
+  const tasks = [];
+  for (let n = 0; n < size; n++) tasks.push(await made.start(100));
+  const ended = async () =>
+    (await made.read((db) => db.tasks.find({ status: 'completed' }))).map(({ head }) => head.task).sort();
+  return { ...made, tasks, ended };
+}
+
+test('a task that waits is sealed and woken as often in a long queue as in a short one', async () => {
+  async function costs(size: number) {
+    const { advance, read, shop } = await queue(size);
+    await advance((size / 5 - 1) * 10_000);
+    expect(shop.takings).toBe(size * 100);
+    const tasks = await read((db) => db.tasks.find({}));
+    const mean = (counts: number[]) => counts.reduce((sum, count) => sum + count) / size;
+    return {
+      seals: mean(tasks.map(({ head }) => head.sequence)),
+      transactions: mean(tasks.map(({ revision }) => revision)),
+    };
+  }
+  const [short, long] = [await costs(10), await costs(100)];
+  expect([short.seals, long.seals]).toEqual([1.5, 1.95]);
+  expect(long.transactions / short.transactions).toBeLessThan(1.5);
+});
+
+test('those who wait go on in the order in which they came, and an alert stands until the last has', async () => {
+  const { tasks, advance, ended, heard } = await queue(6, { room: 1, period: '1h' });
+  const { seal } = await tasks[5]!.checkpoint();
+  for (let period = 1; period < 5; period++) {
+    await advance('1h');
+    expect(await ended()).toEqual(tasks.slice(0, period + 1).map(({ id }) => id));
+    expect(heard('held').length - heard('lifted').length).toBe(1);
+  }
+  expect(await tasks[5]!.checkpoint()).toMatchObject({ seal });
+  await expect(tasks[5]!.resume()).rejects.toThrow('wait for its turn in a period from 2030-01-01T01:00:00.000Z on');
+  await advance('1h');
+  expect(await ended()).toHaveLength(6);
+  expect([heard('held').length, heard('lifted').length]).toEqual([2, 2]);
+});
+
+test('a task moves up when one ahead of it is cancelled', async () => {
+  const { tasks, advance, shop } = await queue(5, { room: 1 });
+  await tasks[1]!.cancel();
+  await tasks[2]!.cancel();
+  await advance('10s');
+  expect(shop.takings).toBe(200);
+  await advance('10s');
+  expect(shop.takings).toBe(300);
+});
+
+test('a task that never takes its turn loses it, and goes on when it is restored', async () => {
+  const { client, tasks, advance, terminate, ended } = await queue(4, { room: 1, period: '1d' });
+  await terminate(tasks[1]!);
+  await advance('1d');
+  await advance('16m');
+  expect(await ended()).toEqual(['task-1', 'task-3']);
+  await client.restore('task-2');
+  await advance('1d');
+  await client.task('task-2').resume();
+  await advance('1d');
+  expect(await ended()).toHaveLength(4);
+});
+
+test('a task that is paused by hand leaves its turn to the next', async () => {
+  const { tasks, advance, ended } = await queue(3, { room: 1 });
+  await tasks[1]!.pause();
+  await advance('10s');
+  expect(await ended()).toEqual(['task-1', 'task-3']);
+});
+
+test('a call that no period has room for holds up nobody', async () => {
+  const { start, advance, ended } = await queue(1, { room: 1 });
+  const [large] = [await start(500), await start(100), await start(100)];
+  await advance('20s');
+  expect(await ended()).toEqual(['task-1', 'task-3', 'task-4']);
+  expect(await heldFor(large, 'budget')).toMatchObject({ until: '2030-01-01T00:00:30.000Z' });
+});
+
 test('a budget that makes no sense is refused, and changes nothing', async () => {
   const { client } = await market();
   const good = { limits: { cents: 1 }, period: '1d' };

@@ -1,7 +1,18 @@
 import { beyond, METERS, type Limits, type Spend } from '../../protocol/budget';
 import type { PendingStep } from '../../protocol/checkpoint';
 import type { TaskTransaction } from '../task/transaction';
-import { chargeAccount, firstOverrun, isAbout, overrunOf, sharedAccount, type Account, type Overrun } from './accounts';
+import {
+  awaitsTurn,
+  chargeAccount,
+  firstOverrun,
+  isAbout,
+  keepRoom,
+  overrunOf,
+  sharedAccount,
+  updateWaiters,
+  type Account,
+  type Overrun,
+} from './accounts';
 
 /** A task spends from its own budget, its ancestors' and every shared one that covers it. */
 export function accountsOf(tx: TaskTransaction): Account[] {
@@ -78,11 +89,23 @@ export function drawDown(tx: TaskTransaction, { reserved }: PendingStep, reporte
 export function reviewBudgetHolds(tx: TaskTransaction): void {
   for (const hold of tx.holds('budget')) {
     const account = accountsOf(tx).find((account) => isAbout(account, hold));
+    if (account && awaitsTurn(tx, account, hold)) continue;
     const overrun =
       hold.limit === 'repeats' ? loopOf(tx, hold.used) : account && overrunOf(account, hold.limit, hold.need);
     if (overrun?.max === hold.max && overrun.until === hold.until) continue;
     tx.lift(hold);
     if (overrun) tx.hold(overrun);
+    else if (account) keepRoom(tx, account);
+  }
+}
+
+/** Keeps the task's place among those who wait on each of its budgets, and notes when its turn is. */
+export function updateQueues(tx: TaskTransaction): void {
+  delete tx.task.turn;
+  for (const account of accountsOf(tx)) {
+    const hold = tx.holds('budget').find((hold) => isAbout(account, hold));
+    const turn = updateWaiters(tx, account, hold, tx.head.status === 'running');
+    if (turn !== undefined) tx.task.turn = Math.min(turn, tx.task.turn ?? turn);
   }
 }
 

@@ -7,6 +7,7 @@ import { changeFleet, requireFleet } from '../../store/fleets';
 import type { FleetRecord, TaskRecord } from '../../store/records';
 import { gates, placeOf } from './fleet-holds';
 import { pageOfTasks } from '../../store/task-pages';
+import { hasOlderWorker } from '../../store/workers';
 import { sleep } from '../clock';
 import { isWokenBySweep } from '../task/wakes';
 import { ownerOf } from '../transaction';
@@ -18,6 +19,8 @@ import type { Runtime } from '../runtime';
 const SLICE = 2000;
 const PAGE = 200;
 const WAKES_AT_ONCE = 20;
+/** What one slice hands out at most, in tasks and in the characters of their ids, which go into the history. */
+const SHARED = { tasks: 1000, characters: 100_000, batch: 100, atOnce: 10 };
 /** A gradual release lets a batch go this often. */
 const TICK = 200;
 const LISTED = 10;
@@ -105,8 +108,15 @@ function summaryOf(fleet: FleetRecord, state?: FleetSummary['state'], tally?: Ta
   return { name, state: state ?? (release ? 'releasing' : 'draining'), ...selector, by, reason, ...tally };
 }
 
-/** Goes on with a pass for one slice of time. Doing a slice twice wakes some tasks twice, which does no harm. */
-export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep): Promise<Swept> {
+export async function wakeAll(sweeper: Sweeper, tasks: string[], atOnce = SHARED.atOnce): Promise<void> {
+  const limit = pLimit(atOnce);
+  await Promise.all(tasks.map((task) => limit(() => sweeper.wake(task))));
+}
+
+const isFull = (tasks: string[]) => tasks.length >= SHARED.tasks || tasks.join('').length >= SHARED.characters;
+
+/** Goes on with a pass for one slice of time. With `handOut`, it leaves the wakes of all pages but the last in that. */
+async function slice(sweeper: Sweeper, id: string, given?: Sweep, handOut?: string[]): Promise<Swept> {
   const { runtime } = sweeper;
   const elapsed = runtime.clock.stopwatch();
   for (let sweep = given; ;) {
@@ -123,7 +133,11 @@ export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep): P
     const pace = fleet.release?.pace;
     const wait =
       pace && tasks.some((task) => gates(fleet, ownerOf(task))) ? Math.max(Math.ceil(pace.nextAt - now), 0) : 0;
-    if (elapsed() + wait >= SLICE) return { kind: 'swept', sweep, summary: summaryOf(fleet), next: wait };
+    const shares = handOut && !pace && next !== undefined;
+    // A pass ends only when all its tasks have been woken.
+    const mustHandOut = handOut?.length && (!shares || isFull(handOut));
+    if (mustHandOut || elapsed() + wait >= SLICE)
+      return { kind: 'swept', sweep, summary: summaryOf(fleet), next: wait };
     if (wait > 0) await sleep(runtime.clock, wait);
     const page = pace ? await letGo(runtime, fleet, tasks, pace.rate) : tasks;
 
@@ -131,8 +145,8 @@ export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep): P
     const due = page.filter((task) => isWokenBySweep(fleet, task, current.pass)).map(({ head }) => head.task);
     // A damaged task that is woken shows its problem, and follows the hold by itself once its row is mended.
     const sleepers = [...due, ...(current.pass === 0 ? unreadable : [])];
-    const limit = pLimit(WAKES_AT_ONCE);
-    await Promise.all(sleepers.map((task) => limit(() => sweeper.wake(task))));
+    if (shares) handOut.push(...sleepers);
+    else await wakeAll(sweeper, sleepers, WAKES_AT_ONCE);
     for (const task of page) count(sweep.tally, fleet, task);
     if (unreadable.length > 0)
       sweep.tally.damaged = [...new Set([...(sweep.tally.damaged ?? []), ...unreadable])].slice(0, LISTED);
@@ -140,4 +154,17 @@ export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep): P
     if (from === undefined) return endPass(sweeper, fleet, sweep);
     sweep.from = from;
   }
+}
+
+/** One slice of a pass. Doing it twice wakes some tasks twice, which does no harm. */
+export async function sweepFleet(sweeper: Sweeper, id: string, given?: Sweep, canShare = false): Promise<Swept> {
+  // A worker of 0.1.0 could not replay a workflow that has shared a pass.
+  if (!canShare || (await sweeper.runtime.store.read(hasOlderWorker))) return slice(sweeper, id, given);
+  const tasks: string[] = [];
+  const swept = await slice(sweeper, id, structuredClone(given), tasks);
+  if (tasks.length === 0 || swept.next === 'end') return swept;
+  const batches = Array.from({ length: Math.ceil(tasks.length / SHARED.batch) }, (_, n) =>
+    tasks.slice(n * SHARED.batch, (n + 1) * SHARED.batch),
+  );
+  return { ...swept, sweep: given ?? startOf(swept.sweep.round), shared: { batches, then: swept.sweep } };
 }

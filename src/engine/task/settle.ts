@@ -3,8 +3,7 @@ import type { TaskRecord } from '../../store/records';
 import { adopt } from '../checkpoint/migrate';
 import { expireApprovals } from '../approvals/approvals';
 import { forgetAsked } from '../approvals/asked';
-import { isAbout, updateWaiters } from '../gate/accounts';
-import { accountsOf, chargeUncounted, reviewBudgetHolds } from '../gate/budgets';
+import { chargeUncounted, reviewBudgetHolds, updateQueues } from '../gate/budgets';
 import { followChildren, followParents } from './children';
 import { followLedger } from '../ledger/doubts';
 import { followFleets } from '../gate/fleets';
@@ -62,12 +61,7 @@ export async function settle(tx: TaskTransaction): Promise<void> {
     if (tx.maySeal) await seal(tx);
     else unseal(tx, 'draining');
   }
-  for (const account of accountsOf(tx))
-    updateWaiters(
-      tx,
-      account,
-      tx.holds('budget').find((hold) => isAbout(account, hold)),
-    );
+  updateQueues(tx);
   announceChanges(tx);
   forgetAsked(tx);
   delete task.refusal;

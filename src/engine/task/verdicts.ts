@@ -17,7 +17,7 @@ export const duplicate = (message: string): Outcome => ({
 
 function remedyForBudget({ scope, name, limit, until }: HoldOf<'budget'>): string {
   const command = `holdpoint budget ${scope === 'fleet' ? '--shared ' : ''}${shellWord(name)} --${limit === 'micros' ? 'cents' : limit} N`;
-  return `raise the ${meterName(limit)} limit with \`${command}\`${until ? `, or wait until ${until}` : ''}`;
+  return `raise the ${meterName(limit)} limit with \`${command}\`${until ? `, or wait for its turn in a period from ${until} on` : ''}`;
 }
 
 export function remedyFor(hold: Hold): string {

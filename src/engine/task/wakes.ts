@@ -29,12 +29,12 @@ export function abortTimes(task: TaskRecord): number[] {
     : [];
 }
 
-/** An approval's deadline; or the end of a shared budget's period, and now and then before it in case reason 5 failed. */
-export function timerOf(hold: Hold, now: number): number[] {
+/** An approval's deadline; or the task's `turn` at a shared budget or else its period's end, and now and then before it in case reason 5 failed. */
+export function timerOf(hold: Hold, now: number, turn?: number): number[] {
   if (hold.kind === 'approval') return times([hold.expiresAt]);
-  return hold.kind === 'budget' && hold.until
-    ? [Math.min(Date.parse(hold.until), backOff(hold.since, now, BUDGET_REVIEW))]
-    : [];
+  if (hold.kind !== 'budget' || !hold.until) return [];
+  if (turn !== undefined) return [Math.min(turn, now + BUDGET_REVIEW.latest)];
+  return [Math.min(Date.parse(hold.until), backOff(hold.since, now, BUDGET_REVIEW))];
 }
 
 /** 1. Its own timer: the end of a wait or a backoff, a deadline, a budget's period, a reminder, or a caller or a worker that is late. `Infinity` if it has none. */
@@ -46,7 +46,7 @@ export function nextWake(task: TaskRecord, now: number): number {
     ...waitTimers(task, now),
     ...callerTimers(task),
     ...task.flights.flatMap(({ vouched }) => vouched ?? []),
-    ...ownHolds(task).flatMap((hold) => timerOf(hold, now)),
+    ...ownHolds(task).flatMap((hold) => timerOf(hold, now, task.turn)),
     ...reminders(task).map(({ at }) => at),
   );
   // A task that failed validation cannot act on its timers. It tries again later, in case the cause passes.

@@ -10,6 +10,9 @@ import type { Runner } from './runner';
 import { temporalOn } from './temporal';
 
 class MemoryLink extends Link {
+  /** Only a client that keeps asking the workflow lets the runner's clock skip ahead. */
+  override readonly waitsOnStore = false;
+
   constructor(private readonly runner: Runner) {
     super({ client: temporalOn(runner), taskQueue: DEFAULT_TASK_QUEUE });
   }

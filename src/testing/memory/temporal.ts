@@ -124,6 +124,7 @@ export function temporalOn(runner: Runner): Client {
       loadedDataConverter: { payloadCodecs: [], payloadConverter: defaultPayloadConverter },
     },
     withDeadline: <T>(_: number, call: () => Promise<T>) => call(),
+    withAbortSignal: <T>(_: AbortSignal, call: () => Promise<T>) => call(),
     workflow: { start, signalWithStart: start, getHandle },
     workflowService: {
       describeTaskQueue: async () => ({ pollers: [{}] }),
