@@ -15,15 +15,21 @@ const EXHAUSTED = 8;
 export const isQueryBufferFull = ({ details }: { details: string }) => /query buffer/i.test(details);
 
 const usual = defaultGrpcRetryOptions();
-const brisk = defaultGrpcRetryOptions({ initialIntervalMs: () => 10, maxJitter: 0.8 });
+const brisk = defaultGrpcRetryOptions({
+  initialIntervalMs: () => 10,
+  maxIntervalMs: () => 150,
+  maxAttempts: 15,
+  maxJitter: 0.8,
+});
 
 /** The SDK would retry a read that meets a rate limit until its deadline, and it would then pass for one that nobody answered. */
 const retryRead = (limitedAttempts: number) =>
   makeGrpcRetryInterceptor({
     delayFunction: (attempt, status) => (isQueryBufferFull(status) ? brisk : usual).delayFunction(attempt, status),
     retryableDecider: (attempt, status) =>
-      usual.retryableDecider(attempt, status) &&
-      (Number(status.code) !== EXHAUSTED || isQueryBufferFull(status) || attempt < limitedAttempts),
+      isQueryBufferFull(status)
+        ? brisk.retryableDecider(attempt, status)
+        : usual.retryableDecider(attempt, status) && (Number(status.code) !== EXHAUSTED || attempt < limitedAttempts),
   });
 const retryOthers = makeGrpcRetryInterceptor(usual);
 const RETRIES: Record<string, Interceptor> = {
