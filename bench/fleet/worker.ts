@@ -40,10 +40,12 @@ async function main({ kind, address, store, step }: Settings): Promise<void> {
   };
   const service = temporal.connection.workflowService;
   const signal = service.signalWorkflowExecution.bind(service);
-  service.signalWorkflowExecution = (request) => {
-    if (request.signalName === 'wake') seen.wakes++;
-    return signal(request);
-  };
+  Object.assign(service, {
+    signalWorkflowExecution(request: { signalName?: string }) {
+      if (request.signalName === 'wake') seen.wakes++;
+      return signal(request);
+    },
+  });
   const worker =
     kind === 'holdpoint'
       ? await createWorker({ store, temporal, agents: [looper(slowStep), sleeper(() => seen.waiting++)] })

@@ -12,7 +12,7 @@ type Interceptor = NonNullable<ConnectionOptions['interceptors']>[number];
 const RATE_LIMIT = { code: 8, details: 'namespace rate limit exceeded' };
 
 /** A task in the middle of a step, which then waits for messages, and a second client whose calls are counted. */
-async function stepping({ kind = 'sqlite' as (typeof STORES)[number], hasStore = true } = {}) {
+async function stepping({ kind, hasStore = true }: { kind?: (typeof STORES)[number]; hasStore?: boolean } = {}) {
   const step = latch();
   const agent = defineAgent({
     name: 'stepper',
