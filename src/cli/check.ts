@@ -9,7 +9,8 @@ import { split } from '../protocol/seal';
 import { hasEnded } from '../protocol/status';
 import { count, indent, safe } from '../present/text';
 import type { Store } from '../store/store';
-import { assemble, LIVE, requireTask } from '../store/tasks';
+import { liveTasks } from '../store/task-pages';
+import { assemble, requireTask } from '../store/tasks';
 import { EXIT } from './exit';
 import type { Session } from './session';
 import { recorderOf } from '../agent/function/program';
@@ -96,14 +97,17 @@ export async function check(session: Session, module: string): Promise<void> {
   const link = await session.link();
   const { taskQueue } = link;
   const store = await link.store();
-  const live = await store.read((db) => db.tasks.scan({ status: LIVE }, { by: 'created' }));
+  const own: string[] = [];
+  let elsewhere = 0;
   // A record that cannot be read may be this queue's.
-  const own = live.filter(({ doc }) => !doc || doc.taskQueue === taskQueue);
-  const elsewhere = live.length - own.length;
+  for await (const record of liveTasks(store, ({ task }) => own.push(task))) {
+    if (record.taskQueue === taskQueue) own.push(record.head.task);
+    else elsewhere++;
+  }
 
   const findings: Finding[] = [];
-  for (const { key } of own) {
-    const finding = await tryTask(store, agents, String(key.id));
+  for (const task of own) {
+    const finding = await tryTask(store, agents, task);
     if (finding) findings.push(finding);
   }
   const ok = findings.every(({ outcome }) => outcome !== 'refused');

@@ -10,8 +10,9 @@ import { nameSchema, parse } from '../protocol/parse';
 import type { Selector } from '../protocol/selector';
 import { iso, type Duration } from '../protocol/time';
 import type { BudgetRecord } from '../store/records';
-import type { Db } from '../store/store';
-import { checkLegible, LIVE, scanTasks, type DamagedTask } from '../store/tasks';
+import type { Db, Store } from '../store/store';
+import { liveTasks } from '../store/task-pages';
+import { checkLegible, type DamagedTask } from '../store/tasks';
 import { refuseScopeBesideRelease } from '../store/workers';
 import { unsure } from './answers';
 import { warnOfDamage } from './damage';
@@ -68,13 +69,13 @@ export interface BudgetClient {
 
 type Held = Pick<SharedBudget, 'held' | 'damaged' | 'unwoken'>;
 
-/** The live tasks under each shared budget's hold. */
-async function heldTasks(db: Db): Promise<(name: string) => Held> {
-  const { tasks, damaged } = await scanTasks(db, { status: LIVE });
-  return (name) => ({
-    held: tasks.filter((task) => isWokenByBudget(name, task)).map(({ head }) => head.task),
-    ...(damaged.length > 0 && { damaged }),
-  });
+/** The live tasks under the hold of each of these shared budgets. */
+async function heldTasks(store: Store, names: string[]): Promise<(name: string) => Held> {
+  const held = new Map<string, string[]>(names.map((name) => [name, []]));
+  const damaged: DamagedTask[] = [];
+  for await (const task of liveTasks(store, (task) => damaged.push(task)))
+    for (const [name, tasks] of held) if (isWokenByBudget(name, task)) tasks.push(task.head.task);
+  return (name) => ({ held: held.get(name) ?? [], ...(damaged.length > 0 && { damaged }) });
 }
 
 /** The budgets, each with no `budget` if it cannot be read. */
@@ -105,7 +106,7 @@ async function wakeHeld(link: Link, name: string): Promise<Held> {
       });
   let found: Held = { held: [] };
   try {
-    found = (await (await link.store()).read(heldTasks))(name);
+    found = (await heldTasks(await link.store(), [name]))(name);
   } catch (error) {
     return { ...found, unwoken: { tasks: [], problem: messageOf(error) } };
   }
@@ -159,14 +160,17 @@ export function budgetClient(link: Link): BudgetClient {
       return describe(budget, held, budget.changed.at);
     },
     async list({ onDamaged = warnOfDamage } = {}) {
-      return (await link.store()).read(async (db) => {
+      const store = await link.store();
+      const { rows, now } = await store.read(async (db) => {
         const rows = await readBudgets(db);
-        if (rows.length === 0) return [];
         if (rows.some(({ budget }) => !budget)) await checkLegible(db);
-        const heldBy = await heldTasks(db);
-        for (const { name, budget, problem } of rows) if (!budget) onDamaged({ name, problem: `${problem}.` });
-        return rows.flatMap(({ name, budget }) => (budget ? describe(budget, heldBy(name), db.now) : []));
+        return { rows, now: db.now };
       });
+      if (rows.length === 0) return [];
+      const names = rows.map(({ name }) => name);
+      const heldBy = await heldTasks(store, names);
+      for (const { name, budget, problem } of rows) if (!budget) onDamaged({ name, problem: `${problem}.` });
+      return rows.flatMap(({ name, budget }) => (budget ? describe(budget, heldBy(name), now) : []));
     },
     remove: async (name) => (await removeBudget(link, name)).removed,
   };

@@ -1,9 +1,9 @@
 import type { Agent } from '../agent/agent';
 import type { Checkpoint, Head, Hold, Seal, Status } from '../protocol/checkpoint';
-import { selects } from '../protocol/selector';
 import { iso, type Duration } from '../protocol/time';
 import type { TaskRecord } from '../store/records';
-import { checkLegible, scanTasks, shownHolds, type DamagedTask } from '../store/tasks';
+import { listTasks } from '../store/task-list';
+import { shownHolds, type DamagedTask } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
 import { budgetClient, type BudgetClient } from './budgets';
 import { warnOfDamage } from './damage';
@@ -24,7 +24,10 @@ export interface TaskFilter {
   /** Tasks that have all of these. */
   tags?: string[];
   scope?: string;
+  /** At most this many. Fewer means that there are no more. */
   limit?: number;
+  /** The id of the last task of the page before. */
+  after?: string;
   /** Told of each task that is left out because its record cannot be read. Unless set, that is a process warning. */
   onDamaged?: (task: DamagedTask) => void;
 }
@@ -90,29 +93,11 @@ function summaryOf(record: TaskRecord): TaskSummary {
 }
 
 async function list(link: Link, filter: TaskFilter = {}): Promise<TaskSummary[]> {
-  const { agent, status, hold, tags = [], scope, limit, onDamaged = warnOfDamage } = filter;
-  const kinds = hold && [hold].flat();
-  const store = await link.store();
-  // Holds and tags are inside the encoded record, so the database cannot count what matches them.
-  const order = {
-    by: 'created',
-    descending: true,
-    limit: kinds === undefined && tags.length === 0 && scope === undefined ? limit : undefined,
-  } as const;
-  const { tasks, damaged } = await store.read(async (db) => {
-    const found = await scanTasks(db, { agent, status }, order);
-    if (found.damaged.length > 0) await checkLegible(db);
-    return found;
-  });
-  for (const task of damaged) onDamaged(task);
-  return tasks
-    .map(summaryOf)
-    .filter(
-      (task) =>
-        selects({ tags, scope }, { ...task, agents: [] }) &&
-        (!kinds || task.holds.some(({ kind }) => kinds.includes(kind))),
-    )
-    .slice(0, limit);
+  const { status, hold, onDamaged = warnOfDamage } = filter;
+  const query = { ...filter, statuses: status && [status].flat(), holds: hold && [hold].flat() };
+  const summaries = [];
+  for await (const record of listTasks(await link.store(), query, onDamaged)) summaries.push(summaryOf(record));
+  return summaries;
 }
 
 async function health(link: Link): ReturnType<HoldpointClient['health']> {

@@ -21,10 +21,9 @@ export function safe(parts: TemplateStringsArray, ...values: (string | number | 
   return String.raw({ raw: parts }, ...values.map((value) => line(String(value ?? ''))));
 }
 
-/** Aligned columns, a line for each row. Give the heading as the first row. */
-export function table(rows: (string | number | undefined)[][]): string {
+/** Aligned columns, a line for each row. Give the heading as the first row, and one `widths` to a table's every piece. */
+export function table(rows: (string | number | undefined)[][], widths: number[] = []): string {
   const cells = rows.map((row) => row.map((cell) => line(String(cell ?? ''))));
-  const widths: number[] = [];
   for (const row of cells) row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
   return cells
     .map((row) =>

@@ -1,5 +1,7 @@
 import type { Approval, Hold, Status } from './checkpoint';
 
+export const HOLD_KINDS: Hold['kind'][] = ['operator', 'fleet', 'budget', 'approval', 'in-doubt', 'failure'];
+
 export function hasEnded(status: Status): boolean {
   return status === 'completed' || status === 'failed' || status === 'cancelled';
 }

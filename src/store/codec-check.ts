@@ -6,6 +6,7 @@ import { decode, encode } from './encoding';
 import type { Db, Tables } from './store';
 import type { Row } from './table';
 import { LIVE } from './tasks';
+import { TRIPWIRE } from './workers';
 
 // Whether a process has the codec that the store's rows were written with. One row that it cannot read proves nothing,
 // since that row may be damaged. One encoded row that it can read proves that it has.
@@ -50,7 +51,7 @@ export async function checkWorkerCodec(db: Db): Promise<void> {
 
 /** Refuses a client that lacks the workers' codec, and so would send and store in the clear. */
 export async function checkClientReads(db: Db): Promise<void> {
-  const workers = await db.workers.scan();
+  const workers = (await db.workers.scan()).filter(({ key }) => key.id !== TRIPWIRE);
   if (workers.some(({ doc }) => doc && doc.until > db.now)) return;
   await refuseUnlessProven(db, workers.length > 0 ? await look(db, 'workers', workers) : await newestTasks(db));
 }

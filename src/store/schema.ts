@@ -49,6 +49,9 @@ const ADDITIONS: Additions = {
     'CREATE INDEX waiting_by_kind ON holdpoint.waiting (namespace, kind, topic, scope, changed)',
     table('memos', 'id', 'id TEXT NOT NULL'),
   ],
+  labels: [
+    'CREATE TABLE holdpoint.labels (namespace TEXT NOT NULL, label TEXT NOT NULL, created BIGINT NOT NULL, id TEXT NOT NULL, PRIMARY KEY (namespace, label, created, id))',
+  ],
 };
 
 /** The store's id and the additions that it has, if there is a store. */

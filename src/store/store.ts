@@ -11,6 +11,7 @@ import type * as Records from './records';
 import { migrateStore } from './schema';
 import { tallyWaiting, type Tally } from './tally';
 import { Table, type Layout } from './table';
+import { TaskIndex } from './task-index';
 
 const DEFAULT_STORE = '.holdpoint/store.db';
 /** How a document starts that went through a codec. Damage does not produce it by chance. */
@@ -94,6 +95,7 @@ export type Db = Tables &
   Pick<Sql, 'lock'> & {
     now: number;
     positions: EventPositions;
+    index: TaskIndex;
     tally(scopes?: readonly string[]): Promise<Tally[]>;
     /** A client can meet a store that no worker has added a table to yet. */
     has(table: keyof Tables): Promise<boolean>;
@@ -185,6 +187,7 @@ export function storeOn(
         ...tables,
         now: await sql.now,
         positions,
+        index: new TaskIndex(sql, about.namespace),
         tally: (scopes) => tallyWaiting(sql, about.namespace, scopes),
         has: async (table) => (await sql.all(driver.probe, [table])).length > 0,
         lock: (name) => sql.lock(name),

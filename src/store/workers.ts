@@ -2,6 +2,12 @@ import { HoldpointError, Refusal } from '../protocol/errors';
 import type { WorkerRecord } from './records';
 import type { Db } from './store';
 
+/**
+ * The id of a row that stands for no worker, and expired long ago. A worker of 0.1.0 deletes such rows as it starts,
+ * and later releases spare this one. So it is there only if no worker of 0.1.0 has started since it was written.
+ */
+export const TRIPWIRE = 'no-older-worker-since';
+
 /** A worker rewrites its row every few seconds, so one that cannot be read is no loss. */
 export async function knownWorkers(db: Db): Promise<WorkerRecord[]> {
   return (await db.workers.scan()).flatMap(({ doc }) => doc ?? []);

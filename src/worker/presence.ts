@@ -2,11 +2,12 @@ import { Runtime as Temporal } from '@temporalio/worker';
 import { troublesOf, type Runtime } from '../engine/runtime';
 import { tendIndex } from '../engine/task/inbox';
 import { supervise, SUPERVISE_EVERY, vouchers } from '../engine/task/running';
+import { tendLabels } from '../engine/task/labels';
 import { checkWorkerCodec } from '../store/codec-check';
 import type { WorkerRecord } from '../store/records';
 import { undosOf } from '../agent/lookup';
 import { FORMAT } from '../protocol/checkpoint';
-import { liveWorkers, refuseBesideRelease } from '../store/workers';
+import { liveWorkers, refuseBesideRelease, TRIPWIRE } from '../store/workers';
 import { watchConnections } from './connections';
 
 const FORGET_AFTER = 3_600_000;
@@ -51,7 +52,7 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
   if (guards) await store.read((db) => refuseBesideRelease(db, taskQueue, 'guarded activities'));
   await store.write(locks, async (db) => {
     for (const { key, doc } of await db.workers.scan()) {
-      if (!doc || doc.until < db.now - FORGET_AFTER) db.workers.delete(key);
+      if (!doc || (doc.until < db.now - FORGET_AFTER && doc.id !== TRIPWIRE)) db.workers.delete(key);
     }
   });
   let isAlone = (await store.read((db) => liveWorkers(db))).length === 0;
@@ -61,10 +62,9 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
   let tending: Promise<unknown> | undefined;
   const tend = () =>
     (tending ??= tendIndex(store, isAlone)
-      .then(
-        () => (isAlone = false),
-        () => undefined,
-      )
+      .then(() => (isAlone = false))
+      .then(() => tendLabels(store))
+      .catch(() => undefined)
       .finally(() => (tending = undefined)));
   void tend();
 

@@ -1,16 +1,14 @@
 import type { Command } from 'commander';
-import type { DamagedTask, TaskSummary } from '../../client';
 import type { Budget } from '../../protocol/budget';
 import type { Hold, Status } from '../../protocol/checkpoint';
+import { HOLD_KINDS } from '../../protocol/status';
 import type { Tenant } from '../../protocol/tenant';
-import { safe, table } from '../../present/text';
+import { safe } from '../../present/text';
 import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
-import { damageLines } from '../fleet-text';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
 
 const STATUSES: Status[] = ['running', 'draining', 'paused', 'completed', 'failed', 'cancelled'];
-const HOLDS: Hold['kind'][] = ['operator', 'fleet', 'budget', 'approval', 'in-doubt', 'failure'];
 
 interface StartFlags {
   id: string;
@@ -56,19 +54,6 @@ async function checkpoint(session: Session, id: string): Promise<void> {
   session.print(whole);
 }
 
-function listing(tasks: TaskSummary[], damaged: DamagedTask[]): string {
-  if (tasks.length + damaged.length === 0) return 'No tasks.';
-  const rows = tasks.map(({ task, agent, status, holds, tags, updated }) => {
-    const kinds = [...new Set(holds.map(({ kind }) => kind))];
-    return [task, agent.name, status, kinds.join(', ') || '-', updated.replace(/\.\d+/, ''), tags.join(', ')];
-  });
-  return table([
-    ['TASK', 'AGENT', 'STATUS', 'HOLDS', 'UPDATED', 'TAGS'],
-    ...damaged.map(({ task }) => [task, '?', 'damaged']),
-    ...rows,
-  ]);
-}
-
 interface ListFlags {
   agent?: string;
   status?: Status[];
@@ -76,6 +61,7 @@ interface ListFlags {
   tag?: string[];
   scope?: string;
   limit?: number;
+  after?: string;
 }
 
 export function register(program: Command): void {
@@ -127,17 +113,22 @@ export function register(program: Command): void {
     .description('list tasks, newest first')
     .option('--agent <name>', 'only tasks of this agent', nonEmpty)
     .option('--status <statuses>', `any of ${STATUSES.join(', ')}`, someOf(STATUSES))
-    .option('--hold <kinds>', `any of ${HOLDS.join(', ')}`, someOf(HOLDS))
+    .option('--hold <kinds>', `any of ${HOLD_KINDS.join(', ')}`, someOf(HOLD_KINDS))
     .option('--tag <tag>', 'only tasks with this tag; repeat it to require more', repeated)
     .option('--scope <scope>', 'only tasks of this scope', nonEmpty)
     .option('--limit <count>', 'at most this many', wholeNumber)
+    .option('--after <task>', 'go on after this task, the last of the page before', nonEmpty)
     .action(
-      action(async (session, { agent, status, hold, tag: tags, scope, limit }: ListFlags) => {
-        const damaged: DamagedTask[] = [];
-        const onDamaged = (task: DamagedTask) => damaged.push(task);
-        const tasks = await (await session.client()).list({ agent, status, hold, tags, scope, limit, onDamaged });
-        session.print(tasks, () => listing(tasks, damaged));
-        for (const warning of damageLines(damaged)) session.note(warning);
-      }),
+      action((session, { agent, status, hold, tag: tags, scope, limit, after }: ListFlags) =>
+        (require('../list') as typeof import('../list')).list(session, {
+          agent,
+          status,
+          hold,
+          tags,
+          scope,
+          limit,
+          after,
+        }),
+      ),
     );
 }

@@ -82,6 +82,12 @@ function stragglerOf({ head, taskQueue, flights }: TaskRecord, needs: Straggler[
   return { task: head.task, agent: head.agent.name, taskQueue, needs, running };
 }
 
+/** A whole fleet's records are kept while it is surveyed, and inputs are most of their size. */
+function withoutInputs(task: TaskRecord): TaskRecord {
+  const pending = task.head.pending.map((step) => ({ ...step, input: null, effective: undefined }));
+  return { ...task, head: { ...task.head, pending } };
+}
+
 /** A transaction reads the task's ancestors and children too, so damage to one of those stops it. */
 function damagedRelative({ head, ancestors }: TaskRecord, damaged: DamagedTask[]): DamagedTask | undefined {
   const relatives = [...ancestors.map(({ task }) => task), ...head.pending.map(({ child }) => child)];
@@ -125,7 +131,7 @@ export class FleetReader {
       if (head.pending.some(({ doubt }) => doubt)) inDoubt.push(head.task);
       if (place === 'refused' && refusal)
         refused.push({ task: head.task, code: refusal.code ?? '', message: refusal.message });
-      if (place === 'draining' || place === 'unaware' || place === 'free') awaited.push(task);
+      if (place === 'draining' || place === 'unaware' || place === 'free') awaited.push(withoutInputs(task));
     }
     const { served, now, members } = await this.store.read(async (db) => ({
       served: await servedQueues(db),

@@ -6,6 +6,7 @@ import type { Json } from '../../protocol/json';
 import { hasTenant, startFingerprint, tenantOf } from '../../protocol/tenant';
 import type { TaskRecord } from '../../store/records';
 import { brief } from '../events/publish';
+import { labelNewTask } from './labels';
 import type { TaskTransaction } from './transaction';
 
 export function limitsFor(agent: Agent | undefined, given?: LimitChanges): Limits {
@@ -57,9 +58,10 @@ export function newTask(
   };
 }
 
-/** Writes the first entries of a new task's log and trail. */
+/** Writes the first entries of a new task's log and trail, and the labels that lists find it by. */
 export function begin(tx: TaskTransaction, input: Json): void {
   const { agent, budget, by } = tx.head;
+  labelNewTask(tx.db, tx.task);
   tx.change({ replace: newInventory(input, tx.agent?.state?.initial) });
   tx.publish({ type: 'started', agent: agent.name, input: brief(input), by });
   tx.audit(

@@ -10,6 +10,7 @@ import { checkPromises } from '../invariants';
 import { Rollback, type Execution, type Runtime } from '../runtime';
 import { giveUpLostAttempts, isCurrent } from './attempts';
 import { watchWaiting } from './inbox';
+import { watchLabels } from './labels';
 import { cacheLog, load, type LoadOptions } from './load';
 import { settle } from './settle';
 import type { TaskTransaction } from './transaction';
@@ -36,7 +37,7 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
   const before = onBrokenPromise && structuredClone(task);
   const { format } = task.head;
   const stamp = stampSteps(task);
-  const [publish, index] = [watchTask(tx), watchWaiting(db, task)];
+  const [publish, index, label] = [watchTask(tx), watchWaiting(db, task), watchLabels(db, task)];
   task.revision++;
   task.updated = db.now;
 
@@ -58,6 +59,7 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
   stamp();
   await publish();
   index();
+  label();
   db.tasks.put(task);
   if (before) await checkPromises(before, tx, settles, onBrokenPromise);
   return value;
