@@ -43,6 +43,7 @@ exports.SLOW = [
   'stacks/mcp',
   'stacks/temporal',
   'store/codecs',
+  'store/lists',
   'store/postgres',
   'temporal-ui/browser',
 ];

@@ -1,6 +1,7 @@
-import type { StartOptions, TaskHandle } from 'holdpoint/client';
+import type { StartOptions, TaskFilter, TaskHandle } from 'holdpoint/client';
 import { startShop } from '../../examples/services/shop';
-import { heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
+import { isLabelled } from '../../src/store/labels';
+import { eventually, heldFor, onEnd, rig, STORES, uniqueId, until } from '../support/rig';
 import { launch, releaseClient, type Code } from './release';
 import { CENTS, type Basket } from './shopper';
 
@@ -224,5 +225,39 @@ test.each(shortOn('sqlite'))(
     expect(charged()).toEqual(tools.toSorted());
     const sent = shop.calls().flatMap(({ kind, sku }) => (kind === 'charge' ? [sku] : []));
     expect(sent.sort()).toEqual(['gatedWithDefault', 'lookedUp', 'retried', 'retried']);
+  },
+);
+
+test.each(shortOn('sqlite'))(
+  'on %s, lists find what a worker of the release wrote, though no newer worker saw it come or go',
+  async (kind) => {
+    const { current, openStore, startWorker, start } = await deployment(kind);
+    const store = await openStore();
+    async function visitByCurrent() {
+      const worker = await startWorker('current');
+      await eventually(() => store.read(isLabelled));
+      const parked = await start([{ [uniqueId()]: 'gated' }]);
+      await heldFor(parked.task, 'approval');
+      await worker.stop();
+      return parked;
+    }
+    const ids = async (filter: TaskFilter) => (await current.list(filter)).map(({ task }) => task);
+    const earlier = await visitByCurrent();
+
+    const old = await startWorker('release');
+    const parked = await start([{ tea: 'gated' }], { tags: ['old'] });
+    await heldFor(parked.task, 'approval');
+    const ended = await start([{ jam: 'buy' }], { tags: ['old'] });
+    await approve(earlier.task);
+    await Promise.all([ended.task.result(), earlier.task.result()]);
+    await old.stop();
+    expect([await ids({ tags: ['old'] }), await ids({ hold: 'approval' })]).toEqual([
+      [ended.id, parked.id],
+      [parked.id],
+    ]);
+
+    const later = await visitByCurrent();
+    expect(await ids({ tags: ['old'], agent: 'shopper' })).toEqual([ended.id, parked.id]);
+    expect(await ids({ hold: 'approval' })).toEqual([later.id, parked.id]);
   },
 );
