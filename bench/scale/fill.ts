@@ -1,4 +1,4 @@
-import { LABELLED } from '../../src/store/labels';
+import { DAY, LABELLED } from '../../src/store/labels';
 import type { Db, Store } from '../../src/store/store';
 import { requireTask } from '../../src/store/tasks';
 
@@ -12,7 +12,7 @@ function copier<Doc>(model: string, docs: Doc[], table: (db: Db) => { put(doc: D
 }
 
 /**
- * Adds copies of a real task, spread over the day before it, with their logs, checkpoints, trails and effects. They have
+ * Adds copies of a real task, spread over the 30 days before it, with their logs, checkpoints, trails and effects. They have
  * no workflows, and their hashes are the model's. Like the tasks of 0.1.0, they have no labels until a worker adds them.
  */
 export async function addCopies(store: Store, model: string, name: string, count: number): Promise<void> {
@@ -32,9 +32,10 @@ export async function addCopies(store: Store, model: string, name: string, count
   for (let first = 0; first < count; first += PER_COMMIT) {
     await store.write(SHARED, (db) => {
       for (let n = first; n < Math.min(first + PER_COMMIT, count); n++) {
-        const created = record.created - Math.ceil((86_400_000 * (count - n)) / count);
+        const age = Math.ceil((30 * DAY * (count - n)) / count);
+        const times = { created: record.created - age, updated: record.updated - age };
         const head = { ...record.head, tags: [name, `batch-${n % 100}`] };
-        const task = copier(model, [{ ...record, head, created }], (db) => db.tasks);
+        const task = copier(model, [{ ...record, head, ...times }], (db) => db.tasks);
         for (const copy of [task, ...copiers]) copy(db, `${name}-${n}`);
       }
     });

@@ -1,5 +1,6 @@
 import type { Hold } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
+import { hasEnded } from '../protocol/status';
 import { ignoreDamage } from './encoding';
 import type { MemoRecord, TaskRecord } from './records';
 import type { Db } from './store';
@@ -13,7 +14,8 @@ import { hasOlderWorker, TRIPWIRE } from './workers';
 export const LABELLED = 'labelled';
 
 /** Hashed, since a tag is otherwise stored only through the codec. */
-export const labelOf = (kind: 'agent' | 'scope' | 'tag' | 'hold', name: string) => digest([kind, name]).slice(0, 16);
+export const labelOf = (kind: 'agent' | 'scope' | 'tag' | 'hold' | 'ended', name: string) =>
+  digest([kind, name]).slice(0, 16);
 
 /** The label of a task that could not be read when the index was filled, and so may fit any list. */
 export const UNREAD = 'unread';
@@ -26,6 +28,17 @@ export function lastingLabels({ head: { agent, scope, tags } }: TaskRecord): str
 
 export function holdKinds(task: TaskRecord): Hold['kind'][] {
   return [...new Set(shownHolds(task).map(({ kind }) => kind))];
+}
+
+export const DAY = 86_400_000;
+
+/** The label of the tasks that have ended, and were last changed on the day of this time. */
+export const endedOn = (time: number) => labelOf('ended', String(Math.floor(time / DAY)));
+
+/** Those that come and go. A task that is running with no hold has none. */
+export function passingLabels(task: TaskRecord): string[] {
+  const holds = holdKinds(task).map((kind) => labelOf('hold', kind));
+  return hasEnded(task.head.status) ? [...holds, endedOn(task.updated)] : holds;
 }
 
 /** What `LABELLED` says, unless a worker of 0.1.0, which keeps no labels, has started since. */

@@ -1,7 +1,9 @@
+import type { PayloadCodec } from '@temporalio/common';
 import type { TaskFilter } from 'holdpoint/client';
 import { linkOf } from '../../src/client/link';
 import { tendLabels } from '../../src/engine/task/labels';
 import { HOLD_KINDS } from '../../src/protocol/status';
+import { iso } from '../../src/protocol/time';
 import { isLabelled, LABELLED } from '../../src/store/labels';
 import { crew } from './support/crew';
 import { lineage } from './support/family';
@@ -43,8 +45,8 @@ test("lists follow a family's holds as they come and go, and leave no label of o
   expect(await held()).toEqual({ operator: 3 });
   await task.resume();
   await task.result();
-  // An agent, a tag and a scope each.
-  expect(await sql('SELECT * FROM labels')).toHaveLength(9);
+  // An agent, a tag, a scope and a day of ending each.
+  expect(await sql('SELECT * FROM labels')).toHaveLength(12);
 });
 
 test('a task that ended in doubt is listed by that hold, and a pruned one by its tag, also after a rebuild', async () => {
@@ -71,7 +73,8 @@ test('steps write no labels', async () => {
   for (const change of ['INSERT', 'DELETE'])
     await sql(`CREATE TRIGGER on_${change} BEFORE ${change} ON labels BEGIN INSERT INTO writes VALUES (1); END`);
   await (await start(agent, { items: 20 })).result();
-  expect(await sql('SELECT * FROM writes')).toHaveLength(1);
+  // One as it starts, and one as it ends.
+  expect(await sql('SELECT * FROM writes')).toHaveLength(2);
 });
 
 test('labels are not trusted while a worker of 0.1.0 runs, nor afterwards until they are rebuilt', async () => {
@@ -87,4 +90,35 @@ test('labels are not trusted while a worker of 0.1.0 runs, nor afterwards until 
     expect(await ids({ hold: 'approval' })).toEqual([task.id]);
   }
   expect(await read(isLabelled)).toBe(true);
+});
+
+test("a fleet's report finds a task that the gate missed and that ended days later, and reads none that ended before", async () => {
+  let read = '';
+  const spy: PayloadCodec = {
+    encode: async (payloads) => payloads,
+    decode: async (payloads) => ((read += Buffer.from(payloads[0]!.data!).toString()), payloads),
+  };
+  const { agent } = crew({ approval: true });
+  const { client, start, heldFor, advance, tamper } = await labelled({ agents: [agent], codecs: [spy] });
+  const earlier = await start(agent, { items: 0 });
+  await advance('25h');
+  const task = await start(agent, { items: 1 });
+  const { request } = await heldFor(task, 'approval');
+  const hold = await client.fleet.pause('deploy');
+  await advance('1m');
+  await client.fleet.resume('deploy');
+  await advance('2d');
+  await task.approve(request, { by: 'ana' });
+  await task.result();
+  await tamper(async (db) => {
+    const trail = await db.audit.find({ task: task.id });
+    const at = iso(Date.parse(hold.closedAt) + 1);
+    db.audit.put({ ...trail.find(({ type }) => type === 'claimed')!, n: trail.length + 1, at });
+    db.members.delete({ fleet: hold.id });
+  });
+
+  read = '';
+  const { checks } = await client.fleet.report('deploy');
+  expect(checks.stepsAdmitted.failures).toMatchObject([{ task: task.id, step: 'send-0' }]);
+  expect([read.includes(task.id), read.includes(earlier.id)]).toEqual([true, false]);
 });

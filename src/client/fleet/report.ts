@@ -4,9 +4,9 @@ import { HoldpointError } from '../../protocol/errors';
 import { hasEnded } from '../../protocol/status';
 import { iso } from '../../protocol/time';
 import type { EffectRecord, FleetRecord, MemberRecord, TaskRecord } from '../../store/records';
-import { tasksWith } from '../../store/task-pages';
+import { tasksActiveBetween } from '../../store/active-tasks';
 import type { Db, Store } from '../../store/store';
-import { damageTo, findTask, LIVE, type DamagedTask } from '../../store/tasks';
+import { damageTo, findTask, type DamagedTask } from '../../store/tasks';
 import { covers } from '../../engine/gate/fleet-holds';
 import type { Link } from '../link';
 import { aboutFleet, FleetReader, type FleetHold, type FleetStatus } from './status';
@@ -142,9 +142,8 @@ async function* outsiders(
   onDamaged: OnDamaged,
 ): AsyncGenerator<Passage & { id: string }> {
   const openedAt = fleet.release?.at ?? Infinity;
-  for await (const task of tasksWith(store, [...LIVE, 'completed', 'failed', 'cancelled'])) {
-    if (task.created >= openedAt) return;
-    if (task.updated <= fleet.closedAt || !covers(fleet.selector, task)) continue;
+  for await (const task of tasksActiveBetween(store, fleet.closedAt, openedAt)) {
+    if (!covers(fleet.selector, task)) continue;
     const id = task.head.task;
     const trail = await readAbout(store, id, onDamaged, async (db) =>
       (await db.members.get(fleet.id, id)) ? undefined : db.audit.find({ task: id }),

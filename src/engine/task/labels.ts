@@ -1,6 +1,6 @@
 import { HOLD_KINDS } from '../../protocol/status';
 import { STATUSES } from '../../store/codec-check';
-import { holdKinds, LABELLED, labellingProgress, labelOf, lastingLabels, UNREAD } from '../../store/labels';
+import { LABELLED, labellingProgress, labelOf, lastingLabels, passingLabels, UNREAD } from '../../store/labels';
 import type { TaskRecord } from '../../store/records';
 import type { Db, Store } from '../../store/store';
 import type { Place } from '../../store/task-index';
@@ -14,20 +14,18 @@ const PAGES_AT_A_TIME = 40;
 const LOCKS = { gate: 'shared', name: LABELLED } as const;
 
 const placeOf = ({ head, created }: TaskRecord): Place => ({ id: head.task, created });
-const holdLabel = (kind: string) => labelOf('hold', kind);
 
 export function labelNewTask(db: Db, task: TaskRecord): void {
   db.index.label([{ ...placeOf(task), labels: lastingLabels(task) }]);
 }
 
-/** Call before a transaction changes the task. What it returns writes nothing, unless the kinds of its holds differ. */
+/** Call before a transaction changes the task. What it returns writes the labels that differ, and most steps change none. */
 export function watchLabels(db: Db, task: TaskRecord): () => void {
-  const before = holdKinds(task);
+  const before = passingLabels(task);
   return () => {
-    const after = holdKinds(task);
-    for (const kind of before) if (!after.includes(kind)) db.index.unlabel(holdLabel(kind), placeOf(task));
-    for (const kind of after)
-      if (!before.includes(kind)) db.index.label([{ ...placeOf(task), labels: [holdLabel(kind)] }]);
+    const after = passingLabels(task);
+    for (const label of before) if (!after.includes(label)) db.index.unlabel(label, placeOf(task));
+    db.index.label([{ ...placeOf(task), labels: after.filter((label) => !before.includes(label)) }]);
   };
 }
 
@@ -35,7 +33,7 @@ export function watchLabels(db: Db, task: TaskRecord): () => void {
 function beginRebuild(store: Store): Promise<void> {
   return store.write({ gate: 'exclusive' }, async (db) => {
     if ((await labellingProgress(db)) !== undefined) return;
-    for (const label of [...HOLD_KINDS.map(holdLabel), UNREAD]) db.index.unlabel(label);
+    for (const label of [...HOLD_KINDS.map((kind) => labelOf('hold', kind)), UNREAD]) db.index.unlabel(label);
     db.workers.put({ id: TRIPWIRE, taskQueue: '', agents: [], until: 0 });
     db.memos.put({ id: LABELLED, value: null });
   });
@@ -55,7 +53,7 @@ async function labelPage(store: Store): Promise<boolean> {
   });
   if (!page) return false;
   const tasks = page.map(({ id, created, record }) => {
-    return { id, created, labels: record ? [...lastingLabels(record), ...holdKinds(record).map(holdLabel)] : [UNREAD] };
+    return { id, created, labels: record ? [...lastingLabels(record), ...passingLabels(record)] : [UNREAD] };
   });
   return store.write(LOCKS, async (db) => {
     // Another worker has got further, and is left to it.
