@@ -40,7 +40,10 @@ type Check = [pick: (output: string) => unknown, expected: unknown];
 const lines = (count: number): Check => [(output) => output.trimEnd().split('\n').length, count];
 const has = (text: string): Check => [(output) => output.includes(text) || output.slice(0, 300), true];
 const field = (path: string, expected: unknown): Check => [
-  (output) => path.split('.').reduce((value, key) => Object(value)[key], JSON.parse(output)),
+  (output) =>
+    path
+      .split('.')
+      .reduce<unknown>((value, key) => (Object(value) as Record<string, unknown>)[key], JSON.parse(output)),
   expected,
 ];
 
@@ -94,7 +97,7 @@ async function deployment(ended: number, onEnd: OnEnd) {
     client,
     spawn,
     measure,
-    async run(command: string, check: Check, note = '') {
+    run: async (command: string, check: Check, note = '') => {
       const { time, peak, problem } = await measure(command, check);
       show(command + note, time, peak, problem);
     },

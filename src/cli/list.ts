@@ -50,7 +50,8 @@ export async function list(session: Session, { limit = Infinity, after, ...filte
   const client = await session.client();
   const format = session.json ? jsonArray() : textTable();
   const allDamaged: DamagedTask[] = [];
-  let [left, isFull] = [limit, false];
+  let left = limit;
+  let isFull: boolean;
   do {
     const damaged: DamagedTask[] = [];
     const size = Math.min(left, BATCH);

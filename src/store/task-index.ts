@@ -10,6 +10,9 @@ export interface Place {
   created: number;
 }
 
+/** Ahead of every task, so that a list's first page is the same statement as its others. */
+const TOP: Place = { id: '', created: Number.MAX_SAFE_INTEGER };
+
 export interface PlaceQuery {
   statuses?: Status[];
   /** For a walk of statuses. A walk of labels has a label for it. */
@@ -28,16 +31,19 @@ const marks = (list: unknown[]) => list.map(() => '?').join(', ') || 'NULL';
 const textOf = (clauses: Clause[], joint: string) => clauses.map(([text]) => text).join(joint);
 const paramsOf = (clauses: Clause[]) => clauses.flatMap(([, ...params]) => params);
 
-function conditions({ walk, statuses, agent, labels, after }: PlaceQuery): Clause[] {
+function conditions({ walk, statuses, agent, labels, after = TOP }: PlaceQuery): Clause[] {
   const same = 'o.namespace = w.namespace AND o.id = w.id';
-  const clauses = labels.slice(walk === 'labels' ? 1 : 0).map((group): Clause => {
-    const labelled = `${same} AND o.created = w.created AND o.label IN (${marks(group)})`;
-    return [`EXISTS (SELECT 1 FROM holdpoint.labels o WHERE ${labelled})`, ...group];
-  });
-  if (walk === 'labels' && statuses)
-    clauses.push([`(SELECT o.status FROM holdpoint.tasks o WHERE ${same}) IN (${marks(statuses)})`, ...statuses]);
+  // Each is one lookup by a whole key. PostgreSQL would make a join of an EXISTS, and can plan that a thousand times slower.
+  const has = `(SELECT 1 FROM holdpoint.labels o WHERE ${same} AND o.created = w.created AND o.label = ?) IS NOT NULL`;
+  const clauses = labels
+    .slice(walk === 'labels' ? 1 : 0)
+    .map((group): Clause => [`(${group.map(() => has).join(' OR ')})`, ...group]);
+  if (walk === 'labels' && statuses) {
+    const fits = `CASE WHEN o.status IN (${marks(statuses)}) THEN 1 END`;
+    clauses.push([`(SELECT ${fits} FROM holdpoint.tasks o WHERE ${same}) IS NOT NULL`, ...statuses]);
+  }
   if (walk === 'statuses' && agent !== undefined) clauses.push(['w.agent = ?', agent]);
-  if (after) clauses.push(['w.created <= ? AND (w.created < ? OR w.id < ?)', after.created, after.created, after.id]);
+  clauses.push(['w.created <= ? AND (w.created < ? OR w.id < ?)', after.created, after.created, after.id]);
   return clauses;
 }
 

@@ -17,12 +17,14 @@ const SHARED = { gate: 'shared' } as const;
 const COPIES = 1200;
 const SECRET = 'a-secret-tag';
 
+const statusOf = (n: number): Status => (n % 40 === 0 ? 'paused' : n % 11 === 0 ? 'failed' : 'completed');
+
 /** The copies, newest first. Seven share each millisecond. */
 const copies = Array.from({ length: COPIES }, (_, n) => ({
   task: `t${String(n).padStart(4, '0')}`,
   created: 1 + Math.floor(n / 7),
   agent: n % 3 ? 'sender' : 'other',
-  status: (n % 40 === 0 ? 'paused' : n % 11 === 0 ? 'failed' : 'completed') as Status,
+  status: statusOf(n),
   tags: [`fifth-${n % 5}`, ...(n % 2 ? [] : [SECRET])],
   scope: n % 4 ? undefined : 'acme',
 })).reverse();
