@@ -95,7 +95,14 @@ export class Checkers {
     const { world } = this;
     const what = step ? `The ${kind} of ${step}` : 'The plan';
     if (!this.barred.has(execution)) return world.fail('promise 5', task, `${what} began with no admission.`);
-    const [of, why] = this.barred.get(execution) ?? [];
+    const { run, call } = execution.activity;
+    const stored = world.records.get(task);
+    // A plan may begin inside the transaction that records a step and admits it, when nothing else can have committed.
+    const isInside = kind === 'plan' && stored?.flights.some(({ holder, step }) => holder === execution.id && step);
+    if (isInside) world.reach('planned inside a transaction');
+    const barred =
+      isInside && stored && call.kind !== 'sweep' ? this.whyBarred(stored, run, call) : this.barred.get(execution);
+    const [of, why] = barred ?? [];
     if (of) world.fail(of, task, `${what} was admitted although ${why}.`);
     // No budget stops an undo, or the settling of a doubt before one.
     if (kind === 'lookup' || undoneBy(step ?? '') || (kind === 'effect' && world.records.get(task)?.unwinding)) return;

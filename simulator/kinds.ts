@@ -66,7 +66,7 @@ export const CORNERS = [
   ...['held: operator', 'held: fleet', 'held: task budget', 'held: shared budget', 'held: in-doubt', 'held: failure'],
   ...['result from ledger', 'result from lookup', 'result from person', 'retried under its key', 'late evidence'],
   ...['resolved as not applied', 'interrupted', 'restored', 'repaired', 'query compared with the store'],
-  ...['effect chained', 'recorded though timed out'],
+  ...['effect chained', 'planned inside a transaction', 'recorded though timed out'],
   ...['task failed', 'child failed', 'function completed', 'function cancelled', 'function failed'],
   ...['race lost', 'closure recorded', 'asked for again', 'undone on request', 'undone for a child'],
   ...['undo held: approval', 'undo held: in-doubt', 'undo held: failure', 'undo rejected', 'undo failed'],

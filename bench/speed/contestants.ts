@@ -7,7 +7,10 @@ import { createWorker } from 'holdpoint/worker';
 import type { z } from 'zod';
 import { AGENTS, STEPPERS, type Job, type Style } from './agents';
 
-Runtime.install({ logger: new DefaultLogger('ERROR') });
+Runtime.install({
+  logger: new DefaultLogger('ERROR'),
+  telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' } } },
+});
 
 export async function startPlain(address: string, options: Partial<WorkerOptions> = {}) {
   const [connection, native] = await Promise.all([

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { defineAgent, effect } from 'holdpoint';
 import { z } from 'zod';
 import { crew } from './support/crew';
@@ -99,4 +100,68 @@ test('the row of a slow chained step ends with it on another worker too', async 
   await task.resume();
   expect(await task.result()).toBe(40);
   expect(sent).toHaveLength(40);
+});
+
+describe('in a loop of quick steps', () => {
+  /** Sends 12 items. `deciding` runs in the plan, with the number of the item that it is about to ask for. */
+  function looping(deciding: (item: number, signal: AbortSignal) => unknown = () => undefined) {
+    const { agent: sender, sent } = crew();
+    const plan: typeof sender.plan = async (context) => {
+      await deciding(Object.keys(context.results).length, context.signal);
+      return sender.plan(context);
+    };
+    return { agent: { ...sender, plan }, items: () => sent.map(({ item }) => item) };
+  }
+  const ALL = [...Array(12).keys()];
+
+  test('one commit has a result, the next decision and the next claim', async () => {
+    const { agent } = looping();
+    const { start, read } = await scenario({ agents: [agent] });
+    const commits = async (items: number) => {
+      const task = await start(agent, { items });
+      return (await read((db) => db.tasks.get(task.id)))!.revision;
+    };
+    await commits(1);
+    expect((await commits(30)) - (await commits(10))).toBe(20);
+  });
+
+  test.each(['before record', 'after record'] as const)(
+    'a failure %s repeats nothing and is counted once',
+    async (place) => {
+      const { agent, items } = looping();
+      const { start, at, trail } = await scenario({ agents: [agent] });
+      const failed = at(place, { step: 'send-5' }).fail();
+      const task = await start(agent, { items: 12 });
+      await failed;
+      expect(await task.result()).toBe(12);
+      expect(items()).toEqual(ALL);
+      expect((await task.checkpoint()).spend.steps).toBe(12 + 13);
+      expect((await trail(task)).filter(({ type }) => type === 'held')).toEqual([]);
+    },
+  );
+
+  test('a plan that takes its time keeps neither the result nor the gate', async () => {
+    const gate = latch();
+    const { agent, items } = looping((item) => item === 6 && gate.pass());
+    const { start, ledger, signal } = await scenario({ agents: [agent] });
+    const task = await start(agent, { items: 12 });
+    await gate.reached;
+    expect((await ledger(task)).filter(({ applied }) => applied)).toHaveLength(6);
+    expect(await signal(task, 'pause')).toMatchObject({ outcome: 'accepted' });
+    gate.open();
+    expect((await task.settled()).pending).toMatchObject([{ name: 'send-6' }]);
+    expect(items()).toHaveLength(6);
+  });
+
+  test('such a plan is aborted if the commit that admitted it fails, and called again', async () => {
+    const signals: AbortSignal[] = [];
+    const { agent, items } = looping(
+      (item, signal) => item === 6 && signals.push(signal) === 1 && once(signal, 'abort'),
+    );
+    const { start, at } = await scenario({ agents: [agent] });
+    void at('before record', { step: 'send-5' }).fail();
+    expect(await (await start(agent, { items: 12 })).result()).toBe(12);
+    expect(signals.map(({ aborted }) => aborted)).toEqual([true, false]);
+    expect(items()).toEqual(ALL);
+  });
 });

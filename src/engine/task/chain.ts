@@ -46,13 +46,30 @@ export function notePace({ paces }: Runtime, { head }: TaskRecord, ticket: Ticke
   else if (how === 'returned') paces.set(key, Math.max((paces.get(key) ?? 0) - 1, 0));
 }
 
+/** A plan that does not answer at once would keep a transaction waiting, so for a while it is called after the commit. */
+export function noteHesitation({ paces }: Runtime, { head }: TaskRecord): void {
+  paces.set(JSON.stringify([head.agent.name]), PROBATION);
+}
+
+/**
+ * Whether the plan may be called before this report has been committed. Were the plan to bring its worker down, the step
+ * would be left as by any kill before its record. So only a chained step that was quick takes that risk, and none with a business key.
+ */
+export function mayShortcut({ paces }: Runtime, { head }: TaskRecord, ticket: Ticket, { how, cost }: Report): boolean {
+  if (ticket.job === 0 || ticket.kind === 'plan' || ticket.kind === 'lookup' || ticket.step.businessKey) return false;
+  const key = JSON.stringify([head.agent.name]);
+  const probation = paces.get(key) ?? 0;
+  if (probation > 0) paces.set(key, probation - 1);
+  return probation === 0 && how === 'returned' && (cost.time ?? 0) < QUICK;
+}
+
 /** Whether what comes next is a plan that was quick last time, or a lone step that should be. */
 export function isNextQuick({ head, task, agent, now, execution }: TaskTransaction, sequel: Sequel): boolean {
   if (agent?.version !== head.agent.version) return false;
   const [only] = head.pending;
   if (!only || isPlanDue(task, now)) return task.quickPlan === true;
   // A guarded activity is the one step of its task.
-  if (sequel === 'plan' || head.pending.length > 1 || only.doubt || execution.caller) return false;
+  if (sequel === 'plan' || head.pending.length > 1 || only.doubt || only.undoes || execution.caller) return false;
   const tool = toolOf(agent, only);
   if (tool?.kind === 'tool' && tool.cheap) return true;
   return execution.runtime.paces.get(paceKey(agent.name, only)) === 0;
