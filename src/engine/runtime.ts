@@ -109,6 +109,8 @@ export interface Execution {
   stop?(how: 'interrupt' | 'abandon'): void;
   /** Temporal has timed it out, though its task may still be waiting for it. */
   unheard?: true;
+  /** A pause or a cancel may be on its way to the store, so it chains no more steps. */
+  isWary?: true;
   /** Whether to start nothing more: the execution was abandoned, or the worker is shutting down. */
   stopping(): boolean;
   /** Has this task's workflow, or another's, look at the store. */

@@ -1,6 +1,7 @@
 import type { ActivityCall, Reply } from '../protocol/calls';
 import type { OutboxMessage } from '../store/records';
 import { noteTrouble, Rollback, storeProblem, type Execution } from './runtime';
+import { endChains } from './task/chain';
 import { open } from './task/open';
 import { deliver } from './task/outbox';
 import { whileRunning } from './task/running';
@@ -18,6 +19,7 @@ async function perform(execution: Execution, call: ActivityCall, server: Server)
     case 'open':
       return open(execution, call, await server.hasSearchAttributes());
     case 'command':
+      if (call.signal.name === 'pause' || call.signal.name === 'cancel') endChains(execution);
       return command(execution, call);
     case 'sync':
       return sync(execution, call);

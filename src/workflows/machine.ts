@@ -335,7 +335,7 @@ function wanted(state: State, event: Event): Request[] {
   }
   if (!state.opened) return requests;
   if (next.deliver && !isBusy(state, 'post')) requests.push({ kind: 'deliver' });
-  // A pause stops dispatch from the moment that it arrives, before the store has it.
+  // A pause stops dispatch from the moment that it arrives, before the store has it. A chain ends at its worker.
   if (state.queued.stops > 0 || event.historyIsLong) return requests;
 
   const running = runningSteps(state);

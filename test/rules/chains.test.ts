@@ -54,6 +54,31 @@ test.each(['its own pause', 'a fleet hold'])('no chained step is admitted once %
   expect(sent).toHaveLength(11);
 });
 
+test.each([
+  ['pause', 'paused'],
+  ['cancel', 'cancelled'],
+])('a %s ends the chain even if the store does not take it at the first try', async (name, status) => {
+  const { task, sent, gate, at, signal, advance } = await midChain();
+  void at('before commit', { call: 'command' }).fail();
+  await signal(task, name);
+  gate.open();
+  await advance('1h');
+  expect([(await task.checkpoint()).status, sent.length]).toEqual([status, 11]);
+});
+
+test('a chain that has met an outage leaves the next step to the workflow, which may have a pause', async () => {
+  const { task, sent, gate, storeDown, idle, at, workflow, advance } = await midChain();
+  storeDown();
+  gate.open();
+  await idle();
+  void at('call', { call: 'command' }).fail();
+  workflow(task).signal('pause');
+  await advance(100);
+  storeDown(false);
+  await advance('1h');
+  expect(sent).toHaveLength(11);
+});
+
 test('each chained claim is committed before its effect runs, so a kill leaves one doubt and repeats nothing', async () => {
   const { agent, sent } = crew();
   const { start, at, heldFor } = await scenario({ agents: [agent] });

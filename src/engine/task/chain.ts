@@ -2,7 +2,7 @@ import { toolOf } from '../../agent/lookup';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { BUILT_IN } from '../../protocol/names';
 import type { Attempt, TaskRecord } from '../../store/records';
-import type { Runtime } from '../runtime';
+import type { Execution, Runtime } from '../runtime';
 import { isPlanDue } from './readiness';
 import type { Report, Ticket } from './tickets';
 import type { TaskTransaction } from './transaction';
@@ -27,9 +27,15 @@ const PROBATION = 5;
 export type Sequel = 'plan' | 'any';
 
 /** What may follow a ticket, in an activity that is `age` milliseconds old. */
-export function sequelOf({ everyStep, isRetiring }: Runtime, { job, kind }: Ticket, age: number): Sequel | undefined {
-  if (age < CHAIN_TIME && job < CHAIN_CALLS) return everyStep || isRetiring?.() ? 'plan' : 'any';
+export function sequelOf({ runtime, isWary }: Execution, { job, kind }: Ticket, age: number): Sequel | undefined {
+  if (age < CHAIN_TIME && job < CHAIN_CALLS)
+    return isWary || runtime.everyStep || runtime.isRetiring?.() ? 'plan' : 'any';
   return kind === 'plan' ? undefined : 'plan';
+}
+
+/** Ends this worker's chains of the task as soon as it sees a pause or a cancel, whether or not that is stored at the first try. */
+export function endChains({ runtime, task }: Execution): void {
+  for (const { execution } of runtime.running.values()) if (execution.task === task) execution.isWary = true;
 }
 
 /** Closures share a tool, so they are told apart by name, with a loop's counter left out. */

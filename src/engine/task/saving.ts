@@ -40,6 +40,8 @@ export async function persist<T>(
       if (failures > 0) noteTrouble(execution, call);
       return { ...committed, elapsed };
     } catch (error) {
+      // A command would have failed too, and may be tried again later than this is.
+      execution.isWary = true;
       if (error instanceof Rollback || runtime.closed || !keepTrying(error, failures)) throw error;
       noteTrouble(execution, call, storeProblem(execution, error));
       if (failures === 0) {

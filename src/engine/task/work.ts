@@ -31,7 +31,7 @@ function likelyKey(ticket: Ticket, report: Report): string | undefined {
 /** Records a call, and admits what comes next if that is quick. `age` is the activity's. */
 async function goOn(activity: Activity, ticket: Ticket, report: Report, age: () => number, isLoop: boolean) {
   const { execution } = activity;
-  const sequel = (last: Ticket) => (execution.stopping() ? undefined : sequelOf(execution.runtime, last, age()));
+  const sequel = (last: Ticket) => (execution.stopping() ? undefined : sequelOf(execution, last, age()));
   const committed = isLoop && (await takeShortcut(activity, ticket, report, sequel));
   if (committed) return committed;
   const next = ticket.job + 1;
