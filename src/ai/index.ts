@@ -6,4 +6,4 @@ export type { ModelSettings } from './model';
 export type { ToolOverride } from '../wrap/overrides';
 export type { Prices } from '../wrap/prices';
 export { wrapAgent, type WrapAgentOptions } from './wrap-agent';
-export type { Delegation, WrapOptions } from '../wrap/options';
+export type { Delegation } from '../wrap/options';

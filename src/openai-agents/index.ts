@@ -3,6 +3,6 @@ import { wrapperOn, type WrapAgent } from './wrap-agent';
 
 export const wrapAgent: WrapAgent = wrapperOn(sdk);
 export type { WrapAgentOptions } from './wrap-agent';
-export type { Delegation, WrapOptions } from '../wrap/options';
+export type { Delegation } from '../wrap/options';
 export type { ToolOverride } from '../wrap/overrides';
 export type { Prices } from '../wrap/prices';
