@@ -1,4 +1,5 @@
 import { shownInput } from '../agent/effective';
+import { costOf } from '../present/call';
 import type { Approval, Hold, PendingStep } from '../protocol/checkpoint';
 import { isObject, sizeOf } from '../protocol/json';
 import { stepOf } from '../protocol/status';
@@ -6,7 +7,7 @@ import type { TaskRecord, WaitingRecord } from '../store/records';
 import type { Db, Store } from '../store/store';
 import { liveTasks } from '../store/task-pages';
 import { scanTasks } from '../store/tasks';
-import { costOf, INDEXED, waitingIn } from '../store/waiting';
+import { INDEXED, waitingIn } from '../store/waiting';
 import { hasOlderWorker } from '../store/workers';
 import type { Reach } from './reach';
 

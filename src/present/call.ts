@@ -36,3 +36,11 @@ export function originOf(step: CompletedStep): Phrase[] {
     say`Not run: it reused the result of step ${from.step} of task ${{ task: from.task }}, which has the same business key.`;
   return [...(reused ? [reused] : []), ...(suppliedBy ? [say`Its result was supplied by ${suppliedBy}.`] : [])];
 }
+
+/** In micros: what is reserved for the step, or else the cost that it declared when it asked for approval. */
+export function costOf(
+  { asked }: { asked?: { costs: { step: string; micros: number }[] } },
+  { name, reserved }: PendingStep,
+): number | undefined {
+  return reserved?.cost.micros ?? asked?.costs.find(({ step }) => step === name)?.micros;
+}

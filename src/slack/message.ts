@@ -2,14 +2,13 @@ import type { KnownBlock } from '@slack/web-api';
 import { inert } from '../notify/describe';
 import { fit, plainSection } from '../notify/slack';
 import { amountInWords } from '../present/amounts';
-import { presentCall } from '../present/call';
+import { costOf, presentCall } from '../present/call';
 import { presentHold } from '../present/hold';
 import { visibleJson } from '../present/invisible';
 import { plain, type Part } from '../present/phrase';
 import type { Hold } from '../protocol/checkpoint';
 import type { Json } from '../protocol/json';
 import type { TaskRecord } from '../store/records';
-import { costOf } from '../store/waiting';
 
 /** Slack folds or cuts a longer text, and a reviewer could take the part for the whole. */
 const WHOLE = { characters: 2500, lines: 40 };

@@ -1,4 +1,4 @@
-import type { Hold, PendingStep } from '../protocol/checkpoint';
+import type { Hold } from '../protocol/checkpoint';
 import { digest } from '../protocol/digest';
 import { hasEnded, holdId, needsPerson } from '../protocol/status';
 import type { TaskRecord, WaitingRecord } from './records';
@@ -8,10 +8,6 @@ import { shownHolds } from './tasks';
 
 /** The memo that is there while that index has every task's holds. Workers of 0.1.0 do not keep it. */
 export const INDEXED = 'waiting-indexed';
-
-export function costOf({ asked }: TaskRecord, { name, reserved }: PendingStep): number | undefined {
-  return reserved?.cost.micros ?? asked?.costs.find(({ step }) => step === name)?.micros;
-}
 
 /** A child lists its own holds, and a parent its own pause. */
 const isListed = (hold: Hold) => !hold.task && (needsPerson(hold) || (hold.kind === 'operator' && !hold.from));

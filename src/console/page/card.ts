@@ -1,3 +1,4 @@
+import { costOf } from '../../present/call';
 import { presentHold, type PresentedHold } from '../../present/hold';
 import type { Phrase } from '../../present/phrase';
 import { describeQueued, outlookOf, QUEUE_ORDER, QUEUE_UNREAD, type QueuedCommand } from '../../present/queued';
@@ -198,7 +199,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
   const heading = h('div', 'parts');
   // A doubt stays the same request when it is learnt that its effect did happen.
   const showHeading = live(heading, headingOf);
-  const micros = step?.reserved?.cost.micros ?? first.asked?.costs.find((cost) => cost.step === step?.name)?.micros;
+  const micros = step && costOf(first, step);
   const element = h(
     'article',
     `card request ${hold.kind}`,

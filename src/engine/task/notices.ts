@@ -1,9 +1,9 @@
 import { shownInput } from '../../agent/effective';
+import { costOf } from '../../present/call';
 import type { Hold } from '../../protocol/checkpoint';
 import { failedValidation, PROGRESS, showsProgress } from '../../protocol/notice';
 import { hasEnded, holdId, stepOf } from '../../protocol/status';
 import type { TaskRecord } from '../../store/records';
-import { costOf } from '../../store/waiting';
 import { isAbout, takeAlert } from '../gate/accounts';
 import { accountsOf } from '../gate/budgets';
 import { abridge } from './excerpt';
