@@ -25,7 +25,7 @@ import { metered } from '../wrap/meter';
 import { usageFrom, type Tariff, type Usage } from '../wrap/prices';
 
 type Request = Parameters<typeof generateText>[0];
-type Wrappable = Parameters<typeof wrapLanguageModel>[0]['model'];
+export type Wrappable = Parameters<typeof wrapLanguageModel>[0]['model'];
 
 export const SETTINGS = [
   'maxOutputTokens',

@@ -2,12 +2,9 @@ import type { ToolCallPart } from 'ai';
 import type { WaitingStep } from '../agent/plan';
 import type { Callable } from '../agent/tool';
 import { digest } from '../protocol/digest';
-import { messageOf } from '../protocol/errors';
 import { LIMITS } from '../protocol/limits';
-import { parse } from '../protocol/parse';
-import { hopeless } from '../wrap/failures';
 import { numberProblem } from '../wrap/reading';
-import { asyncProblem, needsAwait } from '../wrap/schemas';
+import { inputProblem, invalidArguments } from '../wrap/schemas';
 import { ANSWER, type Answer } from './answer';
 import type { Reply } from './model';
 import { offerOf } from './offers';
@@ -29,18 +26,14 @@ export interface Setting {
 
 export const callDigest = (tool: string, input: unknown) => digest([tool, input]).slice(-16);
 
-const invalid = (error: unknown) => ({ refused: `The arguments are invalid, so nothing ran. ${messageOf(error)}` });
-
 async function triageAnswer({ input }: ToolCallPart, answer: Answer, alone: boolean): Promise<Triaged> {
   const rounded = numberProblem('tool', input);
   if (rounded) return { refused: rounded };
-  return answer
-    .read(structuredClone(answer.unwrap(input) ?? null))
-    .then(
-      (read) =>
-        alone ? { answer: read ?? null } : { refused: `Call ${ANSWER} alone, once you have seen the other results.` },
-      invalid,
-    );
+  return answer.read(structuredClone(answer.unwrap(input) ?? null)).then(
+    (read) =>
+      alone ? { answer: read ?? null } : { refused: `Call ${ANSWER} alone, once you have seen the other results.` },
+    (error: unknown) => ({ refused: invalidArguments(error) }),
+  );
 }
 
 async function triageCall(
@@ -51,14 +44,8 @@ async function triageCall(
   const tool = setting.tools.get(toolName);
   if (!tool) return { refused: `There is no tool ${toolName}.` };
   const input = (await offerOf(tool)).unwrap(written) ?? null;
-  const rounded = numberProblem(tool.kind, input, text);
-  if (rounded) return { refused: rounded };
-  try {
-    parse(tool.input, structuredClone(input), 'input', (problem) => new Error(problem));
-  } catch (error) {
-    if (needsAwait(error)) throw hopeless(asyncProblem(toolName));
-    return invalid(error);
-  }
+  const problem = numberProblem(tool.kind, input, text) || inputProblem(toolName, tool.input, input);
+  if (problem) return { refused: problem };
   const twin = twinOf(toolName, input, setting.pending ?? []);
   if (twin) return { refused: `This same call is already waiting, named ${twin.name}, so it was not made again.` };
   const call = callDigest(toolName, input);

@@ -6,10 +6,9 @@ import { isEmpty } from '../wrap/reading';
 import { sendable } from '../wrap/sendable';
 import type { Session } from '../wrap/session';
 import { distinctIds } from './calls';
-import { nameOf } from './model';
+import { nameOf, type Wrappable } from './model';
 import { streaming } from './streaming';
 
-type Wrappable = Parameters<typeof wrapLanguageModel>[0]['model'];
 type Generating = Parameters<NonNullable<LanguageModelMiddleware['wrapGenerate']>>[0];
 type Generated = Awaited<ReturnType<Generating['doGenerate']>>;
 export type Called = Extract<Generated['content'][number], { type: 'tool-call' }>;

@@ -59,5 +59,3 @@ export function here(): Place {
 /** Drops the replay, since what it does next rests on an error that never happened. The next is given the outcome at once. */
 export const impatient = ({ session }: Place, who: string) =>
   session.halt(new Error(`${who} did not wait for its step. Remove its timeout, and set the step's.`));
-
-export const never = () => new Promise<never>(() => undefined);

@@ -9,7 +9,8 @@ import { isObject } from '../protocol/json';
 import type { Answered } from '../wrap/models';
 import { finishOf } from '../wrap/reading';
 import { hourlyWrites } from '../wrap/replies';
-import { here, never, places, type Place, type Watch } from './place';
+import { never } from '../wrap/session';
+import { here, places, type Place, type Watch } from './place';
 
 // Code can call a model or a tool that it keeps in a closure. LangChain's callbacks can see such a call, and hold it up,
 // but cannot answer it.

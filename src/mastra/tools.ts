@@ -1,6 +1,7 @@
 import type { ToolHooks } from '@mastra/core/tools';
-import { AttemptError, NotApplied } from '../agent/errors';
+import { NotApplied } from '../agent/errors';
 import { isObject } from '../protocol/json';
+import { hopeless } from '../wrap/failures';
 import type { Live } from '../wrap/live';
 import { checkMcp, legible } from '../wrap/mcp';
 import { badDefinition } from '../wrap/overrides';
@@ -89,7 +90,6 @@ function liveOf(tool: Tool, options: object): Live {
   return async (input, { signal, step, idempotencyKey }) => {
     const invalid = tool.validateInput?.(input).error;
     if (invalid) throw new NotApplied(invalid.message, { retry: false });
-    const hopeless = (problem: string) => new AttemptError(problem, { retry: false });
     const suspend = () => Promise.reject(hopeless('It suspended itself, which holdpoint cannot resume.'));
     const own = {
       ...options,

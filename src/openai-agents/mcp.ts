@@ -1,10 +1,9 @@
 import type { MCPServer } from '@openai/agents';
 import { z } from 'zod';
-import { messageOf } from '../protocol/errors';
 import type { Json } from '../protocol/json';
-import { parse } from '../protocol/parse';
 import { checkMcp, legible, resultSchema } from '../wrap/mcp';
 import { fromJsonSchema } from '../wrap/json-schema';
+import { inputProblem } from '../wrap/schemas';
 import type { Session } from '../wrap/session';
 import { textOf, type Outcome, type WrappedTool } from '../wrap/tools';
 
@@ -45,11 +44,8 @@ export function steppedServer(server: MCPServer, listed: Listed, named: string[]
       annotations?: { readOnlyHint?: boolean };
     };
     const written = given ?? {};
-    try {
-      parse(fromJsonSchema(inputSchema), written, 'input', (problem) => new Error(problem));
-    } catch (error) {
-      return resultOf({ outcome: 'failed', message: `The arguments are invalid, so nothing ran. ${messageOf(error)}` });
-    }
+    const invalid = inputProblem(tool, fromJsonSchema(inputSchema), written);
+    if (invalid) return resultOf({ outcome: 'failed', message: invalid });
     const isNamed = named.includes(tool);
     async function run(input: Json, { signal, idempotencyKey }: { signal: AbortSignal; idempotencyKey?: string }) {
       const call = (isNamed ? { tool, arguments: input } : input) as {

@@ -1,7 +1,7 @@
 import { SpanKind } from '@opentelemetry/api';
 import { isObject } from '../protocol/json';
 import { addContent, markThrown, said, startSpan, within } from '../tracing/spans';
-import type { Usage } from './prices';
+import type { Measured } from './meter';
 
 /** The GenAI conventions' names for providers, where those are not the SDKs'. */
 const PROVIDERS = new Map([
@@ -14,9 +14,7 @@ const PROVIDERS = new Map([
 ]);
 
 /** What a span tells of a reply. */
-export interface Spanned {
-  usage: Usage | null;
-  finish?: string;
+interface Spanned extends Measured {
   /** As `provider/model`, if the request could not give it. */
   model?: string;
 }

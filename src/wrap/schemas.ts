@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { messageOf } from '../protocol/errors';
 import { isObject } from '../protocol/json';
+import { parse } from '../protocol/parse';
+import { hopeless } from './failures';
 import { fromJsonSchema } from './json-schema';
 
 type Standard = { '~standard': Pick<z.ZodType['~standard'], 'validate'> };
@@ -10,8 +12,18 @@ const ASYNC = new z.core.$ZodAsyncError().message;
 /** Whether this is what zod throws at an async check. */
 export const needsAwait = (error: unknown) => messageOf(error).includes(ASYNC);
 
-export const asyncProblem = (tool: string) =>
-  `Tool ${tool} has an async schema, which the gate cannot wait for. Move that check into the tool.`;
+export const invalidArguments = (error: unknown) => `The arguments are invalid, so nothing ran. ${messageOf(error)}`;
+
+/** What to tell a model whose input does not fit the tool's schema. An async schema is not its fault, and holds the task. */
+export function inputProblem(tool: string, schema: z.ZodType, input: unknown): string | undefined {
+  try {
+    parse(schema, structuredClone(input), 'input', (problem) => new Error(problem));
+    return undefined;
+  } catch (error) {
+    if (!needsAwait(error)) return invalidArguments(error);
+    throw hopeless(`Tool ${tool} has an async schema, which the gate cannot wait for. Move that check into the tool.`);
+  }
+}
 
 /** Whether the schema needs to wait in order to check this value. */
 export function isAsync(given: unknown, value: unknown): boolean {

@@ -4,14 +4,12 @@ import type { Stored } from '../agent/stored';
 import type { ToolContext } from '../agent/tool';
 import { findChangedNumber, syntaxProblem } from '../present/exact-json';
 import { digest, shortId } from '../protocol/digest';
-import { messageOf } from '../protocol/errors';
-import { parse } from '../protocol/parse';
 import { hopeless } from './failures';
 import type { Live } from './live';
 import { callModel, type ModelRequest, type PriceList } from './models';
 import { asSent } from './overrides';
 import { numberProblem } from './reading';
-import { asyncProblem, needsAwait } from './schemas';
+import { inputProblem } from './schemas';
 import { outcomeOf, type Entry, type Outcome } from './tools';
 
 /** A message as the review page shows it. Parts are `text`, `reasoning`, `tool-call` and `tool-result`, as in the AI SDK. */
@@ -35,7 +33,7 @@ export interface Replaying extends Extras {
   misread: Map<string, string>;
 }
 
-const never = () => new Promise<never>(() => undefined);
+export const never = () => new Promise<never>(() => undefined);
 /** Leaves room in a step's name for its own label. */
 const PATH = 90;
 
@@ -205,12 +203,8 @@ export class Session {
     const rounded = numberProblem(code.kind, written, misread);
     if (rounded) return { outcome: 'failed', message: rounded };
     const input = asSent(entry.inputOf(written));
-    try {
-      parse(code.input, structuredClone(input), 'input', (problem) => new Error(problem));
-    } catch (error) {
-      if (needsAwait(error)) throw hopeless(asyncProblem(tool));
-      return { outcome: 'failed', message: `The arguments are invalid, so nothing ran. ${messageOf(error)}` };
-    }
+    const invalid = inputProblem(tool, code.input, input);
+    if (invalid) return { outcome: 'failed', message: invalid };
     // A reviewer is not asked the same thing twice, whether by the model or by a framework's retry.
     const call = digest([tool, input]);
     const rejected = this.rejections.get(call);
