@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { finished } from 'node:stream/promises';
 import { Denial, isJson } from '../http/denial';
+import { readAtMost } from '../http/exchange';
 import { readExactJson } from '../present/exact-json';
 import { LIMITS } from '../protocol/limits';
 
@@ -32,15 +34,12 @@ export async function readJson(request: IncomingMessage & { body?: unknown }): P
   // A body parser in the user's server may have been here first.
   let body = request.body;
   if (!request.readableEnded) {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    for await (const chunk of request as AsyncIterable<Buffer>) {
-      size += chunk.length;
-      if (size <= LIMITS.payload) chunks.push(chunk);
-    }
-    if (size > LIMITS.payload)
+    body = await readAtMost(request.iterator({ destroyOnReturn: false }), LIMITS.payload);
+    if (!body) {
+      // A sender that is answered before it has finished may see only a broken connection.
+      await finished(request.resume());
       throw new Denial(413, 'invalid-command', `A command may have at most ${LIMITS.payload} bytes. Send less.`);
-    body = Buffer.concat(chunks);
+    }
   }
   if (typeof body !== 'string' && !Buffer.isBuffer(body)) return body;
   const reading = readExactJson(body.toString());

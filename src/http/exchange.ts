@@ -26,15 +26,20 @@ export const whole = (status: number, type: string, body: string): Outgoing => (
   body,
 });
 
-/** Refuses a body that is too large as soon as that is known. */
-export async function readBytes({ header }: Incoming, chunks: Chunks, most: number, remedy: string): Promise<Buffer> {
-  const tooLarge = new Denial(413, 'invalid-command', `A request may have at most ${most} bytes. ${remedy}`);
-  if (Number(header('content-length')) > most) throw tooLarge;
+/** Gives nothing, and reads no further, once there are more than `most` bytes. */
+export async function readAtMost(chunks: Chunks, most: number): Promise<Buffer | undefined> {
   const read: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of chunks) {
-    if ((size += chunk.length) > most) throw tooLarge;
+    if ((size += chunk.length) > most) return undefined;
     read.push(chunk);
   }
   return Buffer.concat(read);
+}
+
+/** Refuses a body that is too large as soon as that is known. */
+export async function readBytes({ header }: Incoming, chunks: Chunks, most: number, remedy: string): Promise<Buffer> {
+  const bytes = Number(header('content-length')) > most ? undefined : await readAtMost(chunks, most);
+  if (!bytes) throw new Denial(413, 'invalid-command', `A request may have at most ${most} bytes. ${remedy}`);
+  return bytes;
 }

@@ -5,7 +5,7 @@ import type { Remedy, RemedyOf } from '../../present/remedy';
 import type { PendingStep, Seal } from '../../protocol/checkpoint';
 import { diff } from '../../protocol/diff';
 import type { Command } from '../commands';
-import { button, field, fill, form, h, type Child } from './dom';
+import { button, field, fill, form, h, labelled, type Child } from './dom';
 import { inputForm, type InputForm } from './form';
 import { amount, money, words } from './format';
 import { jsonField } from './json-field';
@@ -91,7 +91,7 @@ function editForm(
     void desk.send({ command: 'approve', task, request, input }).then(({ message }) => fields?.refuse(message));
   const element = form(
     send,
-    h('div', 'editor', editor, h('div', 'field', h('span', {}, 'Changes'), changes)),
+    h('div', 'editor', editor, labelled('Changes', changes)),
     effective !== undefined && hint("This is the input before the tool's schema, which is applied to your edit too."),
     approval && approval.policy.count > 1 && hint('An edit voids the approvals given so far.'),
     footer(desk, submit),

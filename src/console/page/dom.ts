@@ -45,6 +45,9 @@ export function field(label: string, control: HTMLElement): HTMLElement {
   return h('label', 'field', h('span', {}, label), control);
 }
 
+/** Looks like a `field`, for content that is not a control. */
+export const labelled = (label: Child, content: Child) => h('div', 'field', h('span', {}, label), content);
+
 /** Builds its content only when it is opened, since a result may be megabytes. */
 export function disclosure(summary: Child, content: () => Child): HTMLElement {
   const details = h('details', {}, h('summary', {}, summary));

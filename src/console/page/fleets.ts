@@ -2,7 +2,7 @@ import type { FleetReport, FleetStatus, SharedBudget, Straggler } from '../../cl
 import type { Selector } from '../../protocol/selector';
 import type { FleetsView } from '../views';
 import { reader, readOnce } from './api';
-import { button, fill, h, live, liveList, type Child } from './dom';
+import { button, fill, h, labelled, live, liveList, type Child } from './dom';
 import { badge, code, count, emptyState, facts, meters, plural, sentence, span, taskLink, when } from './format';
 import type { Screen } from './screen';
 
@@ -38,7 +38,7 @@ function figures(entries: Record<string, string | undefined>): HTMLElement {
 function some<Item>(heading: string, items: Item[], render: (item: Item) => Child): Child {
   const rest = items.length > LISTED && h('li', 'muted', `and ${count(items.length - LISTED)} more`);
   const rows = items.slice(0, LISTED).map((item) => h('li', {}, render(item)));
-  return items.length > 0 && h('div', 'field', h('span', {}, heading), h('ul', 'lines', rows, rest));
+  return items.length > 0 && labelled(heading, h('ul', 'lines', rows, rest));
 }
 
 function stragglerOf({ task, needs, running }: Straggler): Child {

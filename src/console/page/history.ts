@@ -2,7 +2,7 @@ import { originOf } from '../../present/call';
 import type { CompletedStep } from '../../protocol/checkpoint';
 import { isObject, type Json } from '../../protocol/json';
 import type { TaskView } from '../views';
-import { button, disclosure, h, liveList, type Child } from './dom';
+import { button, disclosure, h, labelled, liveList, type Child } from './dom';
 import { badge, clock, code, count, facts, withClocks, words } from './format';
 import { callOf, thrownBox, valueBox } from './value';
 
@@ -40,8 +40,6 @@ export function folded(value: Json | undefined): Child {
   const size = JSON.stringify(value ?? null).length;
   return size > SMALL ? disclosure(`Show ${count(size)} characters`, () => valueBox(value)) : valueBox(value);
 }
-
-const labelled = (label: Child, content: Child) => h('div', 'field', h('span', {}, label), content);
 
 function prose(text: string): Child {
   const paragraph = () => h('p', 'prose', text);

@@ -3,7 +3,7 @@ import { presentCall } from '../../present/call';
 import type { PendingStep } from '../../protocol/checkpoint';
 import type { Difference } from '../../protocol/diff';
 import { isObject, type Json } from '../../protocol/json';
-import { button, h, type Child } from './dom';
+import { button, h, labelled, type Child } from './dom';
 import { code, count, words } from './format';
 import { hasInvisible } from '../../present/invisible';
 
@@ -90,5 +90,5 @@ export function callOf(step: Pick<PendingStep, 'input' | 'effective'>, box: (val
 }
 
 export function thrownBox(label: Child, text: string): HTMLElement {
-  return h('div', 'field', h('span', {}, label), h('pre', { class: 'thrown', tabindex: '0' }, text));
+  return labelled(label, h('pre', { class: 'thrown', tabindex: '0' }, text));
 }
