@@ -21,7 +21,7 @@ export async function taskChange(link: Link, id: string, mark: string, signal: A
   const patience = AbortSignal.timeout(PATIENCE);
   let row = await latest();
   while (String(row) === mark && row !== undefined && !patience.aborted) {
-    // A task that has ended is always said to have moved.
+    // `nextRow` resolves at once for a task that has ended, so the sleep keeps this loop from spinning.
     await Promise.all([
       nextRow(link, familyOf(id), row, AbortSignal.any([signal, patience])),
       sleep(EVERY, undefined, { signal }),

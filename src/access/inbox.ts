@@ -107,7 +107,7 @@ class Reading {
       this.keep(found);
     }
     const all = [...ASKING, 'budget' as const].reduce((sum, kind) => sum + (this.counts[kind] ?? 0), 0);
-    // Whose a damaged record is cannot be told.
+    // A damaged record's scope cannot be read, so only a reviewer who may see every scope is told of it.
     const damaged = reach.scopes ? [] : [...this.damaged];
     return { counts: { all, ...this.counts }, damaged, items: this.oldest().map(({ item }) => item) };
   }

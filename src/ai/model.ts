@@ -114,7 +114,7 @@ async function generate(
     ...settings,
     ...question,
     messages: revived(question.messages),
-    // They can come only from the agent's own `prompt`.
+    // System messages can come only from the agent's own `prompt`.
     allowSystemInMessages: true,
     model,
     abortSignal,

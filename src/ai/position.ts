@@ -12,7 +12,7 @@ const positionSchema = z.object({
   calls: z.int().default(0),
   /** The length of the conversation at the last call, as the provider counted it. */
   tokens: z.int().default(0),
-  /** Replies running from which nothing could be used. */
+  /** Replies in a row from which nothing could be used. */
   stalls: z.int().default(0),
   /** Why calls of the last reply did not become steps, by their index. */
   refused: z.record(z.string(), z.string()).optional(),

@@ -28,7 +28,7 @@ export interface Loop {
   stream?: boolean;
 }
 
-/** How many useless replies running the model is told about before a person is. */
+/** How many useless replies in a row the model is told about before a person is. */
 const STALLS = 3;
 /** Bytes of messages that one round takes, so that a backlog cannot make a decision too large to save. */
 const MESSAGE_ROOM = LIMITS.value / 4;
@@ -90,7 +90,7 @@ export class Round {
 
     this.checkStorable();
     const reply = await this.reply();
-    // Saved without it, so that the reasoning of later replies stays valid.
+    // The provider refused the earlier reasoning. It is dropped for good, so that the reasoning of later replies stays valid.
     if (reply.bare) this.messages = withoutReasoning(this.messages);
     const content = reply.parts;
     const stall = stallOfReply(reply);

@@ -10,7 +10,7 @@ import type { Reply } from './model';
 import { offerOf } from './offers';
 import { triageWithdrawal, twinOf, WITHDRAW } from './waiting';
 
-/** Twice, since a reviewer may reject a call only until something else has been done. */
+/** How often the same call is put to a reviewer. Twice, since the first rejection may mean only "not yet". */
 const REJECTIONS = 2;
 
 export type Triaged =

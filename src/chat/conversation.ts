@@ -119,7 +119,7 @@ export class Conversation {
     const turn = this.current();
     this.replies.set(reply, turn);
     turn.begin(reply);
-    // The user's requests are no longer in the last step.
+    // `useChat` looks for answers only in the last step, so the user's open requests must be shown again.
     for (const request of this.requests.values()) if (request.isTheirs) delete request.shownIn;
   }
 
@@ -202,7 +202,7 @@ export class Conversation {
     if (outcome !== 'accepted') return;
     const request = this.requests.get(id);
     if (request?.isTheirs && by === this.viewer.user) {
-      // It needs another approval.
+      // The user has approved, but the request is still open, so it needs someone else's approval too.
       request.isAnswered = true;
       this.unask(request);
       this.review(request, 'waiting');

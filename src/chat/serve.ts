@@ -103,7 +103,7 @@ export function serving<Request>(options: ChatOptions<Request>, name: string) {
             'unknown-request',
             'This reply asked you no such thing, so nothing was changed. Reload the chat.',
           );
-        // With nothing to move its answer on, `useChat` would send it again for ever.
+        // This reply has ended with no outcome for the call, so without an error `useChat` would resend the answer for ever.
         if (turn?.isPast && turn.chunks.slice(asked).every(({ type }) => !type.startsWith('tool-output')))
           throw new Denial(409, 'request-changed', 'The chat has moved on since this page showed that. Reload it.');
         await answer(client, conversation, by, answers);

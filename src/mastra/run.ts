@@ -216,12 +216,12 @@ async function optionsFor(agent: Agent, loop: Loop, given: Options = {}): Promis
       : structuredOutput,
     modelSettings: Object.assign(new Replacing(), defaults.modelSettings, given.modelSettings, { timeout: undefined }),
     hooks: { ...hooks, beforeToolCall: onlyInSteps(session, hooks.beforeToolCall) },
-    // Mastra keeps a run in memory until it ends.
+    // Mastra keeps a run in memory until it ends, so a replay that is dropped must abort its run.
     abortSignal: session.dropped,
     onAbort: () => undefined,
     requireToolApproval: false,
     disableBackgroundTasks: true,
-    // They would call their models after the task had ended.
+    // Scorers would call their models after the task had ended.
     scorers: new Replacing() as Options['scorers'],
   } as Options;
 }

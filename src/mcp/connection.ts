@@ -102,7 +102,7 @@ export function mcpConnection(options: McpConnectionOptions): McpConnection {
   }
 
   function open(): Link {
-    // Some older servers exit when they are probed, so only one that refuses the older handshake is.
+    // Some older servers exit when asked for their protocol version, so the older handshake is tried first.
     const connecting = handshake('legacy').catch((error: unknown) =>
       error instanceof sdk.ProtocolError || error instanceof sdk.SdkHttpError
         ? handshake('auto')

@@ -41,7 +41,7 @@ export class DetachedStdio implements Transport {
     [this.child, this.pid] = [child, child.pid];
     const stop = () => this.kill('SIGTERM');
     process.once('exit', stop);
-    // What it started would keep its output open.
+    // The server's own child processes would keep its output open, and `close` would never fire.
     child.once('exit', () => this.kill('SIGKILL'));
     this.ended = once(child, 'close').then(() => {
       process.off('exit', stop);
@@ -58,7 +58,7 @@ export class DetachedStdio implements Transport {
   send(message: JSONRPCMessage): Promise<void> {
     const write = () =>
       new Promise<void>((resolve, reject) => {
-        // A server acts only on a whole line.
+        // A server acts only on a whole line, so a failed write means that nothing ran.
         this.child?.stdin?.write(`${JSON.stringify(message)}\n`, (cause) =>
           cause ? reject(new NotApplied('The MCP server has stopped, so nothing was sent.', { cause })) : resolve(),
         );

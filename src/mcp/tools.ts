@@ -26,7 +26,7 @@ export interface McpClient {
   ): Promise<unknown>;
 }
 
-/** The same of `@modelcontextprotocol/client` 2, which takes its options second. */
+/** What is used of the `Client` of `@modelcontextprotocol/client` 2, which takes its options second. */
 export interface McpClient2 extends Pick<McpClient, 'listTools'> {
   getProtocolEra(): unknown;
   callTool(

@@ -1,4 +1,4 @@
-// The entry point for `import`. It has the types of the other.
+// The entry point for `import`. Its types are those of index.ts, the entry point for `require`.
 import * as sdk from '@openai/agents';
 import { wrapperOn } from './wrap-agent.js';
 

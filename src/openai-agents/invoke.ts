@@ -32,7 +32,7 @@ export async function invokeBare(
       stop();
     }
   };
-  // It may be another tool, which this one called.
+  // The tool that threw may be another one, which this one called.
   let thrower: string | undefined;
   const span = new sdk.NoopSpan({ type: 'custom', name: tool.name, data: {} }, undefined as never) as Span<SpanData>;
   span.setError = ({ data }) => void (thrower ??= data?.tool_name as string | undefined);

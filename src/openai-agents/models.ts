@@ -32,7 +32,7 @@ export function countsIn({
 const itemsOf = ({ input }: ModelRequest): AgentInputItem[] =>
   typeof input === 'string' ? [{ role: 'user', content: input }] : input;
 
-/** The SDK stops for good at a call id that is empty or was used before, and takes no arguments for bad ones. */
+/** The SDK stops for good at a call id that is empty or was used before, and treats empty arguments as invalid. */
 function withDistinctIds(output: Reply['output'], earlier: Set<string>): Reply['output'] {
   const used = new Set(['', ...earlier]);
   return output.map((item, index) => {
@@ -53,7 +53,7 @@ function sendable(sdk: Sdk, model: Model, request: ModelRequest, bare: boolean):
   const name = nameOf(sdk, model);
   if (!name || (settings.store ?? previousResponseId ?? conversationId)) return { ...request, input };
   const asked = (settings.providerData?.include ?? []) as string[];
-  // Other models refuse to be asked for it.
+  // A model that does not reason refuses a request for encrypted reasoning.
   const reasons = settings.reasoning !== undefined || /\/(o\d|gpt-[5-9](?!.*chat))/.test(name);
   const include = reasons ? [...new Set([...asked, 'reasoning.encrypted_content'])] : asked;
   return {

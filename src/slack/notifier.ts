@@ -90,7 +90,7 @@ export function slackRequests(options: SlackRequestsOptions): Notifier {
     const message = { text: shown.text, blocks: [...shown.blocks, ...open] };
     if (posted) {
       await update(posted, message);
-      // An update alerts nobody.
+      // Slack alerts nobody to an updated message, so these also get a reply in its thread.
       if ((notice.type === 'reminder' || notice.type === 'escalated') && !showsProgress(notice)) {
         const text = notice.type === 'reminder' ? 'This is still waiting.' : 'This has been escalated.';
         await inTurn(options, posted.channel, GAP.post, () =>

@@ -18,7 +18,7 @@ export function startSpan(name: string, options: SpanOptions, parent = context.a
   return trace.getTracer('holdpoint').startSpan(name, options, parent);
 }
 
-/** Nothing, unless an SDK made the span. Without one, a span is only its parent over again. */
+/** Gives nothing unless an SDK made the span. Without an SDK, a new span only repeats its parent's ids. */
 export function save(span: Span, parent: Context): SavedSpan | undefined {
   const { traceId, spanId, traceFlags, traceState } = span.spanContext();
   const isOwn = isSpanContextValid(span.spanContext()) && spanId !== trace.getSpanContext(parent)?.spanId;
@@ -37,7 +37,7 @@ export function within<T>(span: Span, code: () => T): T {
   return context.with(trace.setSpan(context.active(), span), code);
 }
 
-/** The switch that OpenTelemetry's own GenAI instrumentations have. Some take a place in it, and not `true`. */
+/** The switch that OpenTelemetry's own GenAI instrumentations have. Some take `span_only` or the like in place of `true`. */
 export function capturesContent(): boolean {
   const setting = process.env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT ?? '';
   return /^(true|span_only|span_and_event)$/i.test(setting.trim());

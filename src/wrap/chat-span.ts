@@ -28,7 +28,7 @@ function partOf({ type, text, toolCallId: id, toolName: name, input, output }: R
   if (type === 'tool-call') return { type: 'tool_call', id, name, arguments: input };
   if (type === 'tool-result')
     return { type: 'tool_call_response', id, response: isObject(output) ? (output.value ?? output) : output };
-  // Of a file, that leaves only its place.
+  // A file has no text, so only its type is recorded.
   return { type, content: text };
 }
 

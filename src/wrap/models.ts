@@ -76,7 +76,7 @@ export async function callModel<Reply>(
   }
   const { reply, ...about } = await metered(price, meter, 'wrapAgent', async () => early ?? ask());
   try {
-    // What an effect makes of a reply is its own affair: to fail it here would leave it in doubt.
+    // Within an effect, an empty or unfinished reply is let through: failing here would leave the effect in doubt.
     const stall = !('idempotencyKey' in context) && stallOf(about);
     if (stall) throw new Error(stall);
     await check?.(reply);

@@ -186,7 +186,7 @@ function controlFor(remedy: Remedy, desk: Desk): Child {
 }
 
 export function controlsFor(remedies: Remedy[], desk: Desk): Child {
-  // The others say what follows from them in their forms.
+  // Resume has no form, which is where the other remedies show their consequences.
   const resume = remedies.find(({ command }) => command === 'resume');
   return [
     actions(remedies.map((remedy) => controlFor(remedy, desk))),

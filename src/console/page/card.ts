@@ -153,7 +153,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
     controls.disabled = true;
     showReply({ tone: 'waiting', message: 'Sending…' });
     const answer = await send(command);
-    // Supplying a result leaves the hold open, and its form has then been used.
+    // A result that is supplied for an earlier step leaves this hold open, so its form is closed here.
     if (answer.tone === 'good' && !closed && 'request' in command && command.request !== holdId(hold)) {
       opener = null;
       show();
@@ -185,11 +185,11 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
     return h('p', 'muted', 'You are a viewer, and cannot decide.');
   });
   opened.hidden = true;
-  // A refusal was of what the form held then.
+  // A refusal is about what the form had when it was sent, so typing clears it.
   opened.addEventListener('input', () => reply?.tone === 'bad' && showReply(undefined));
 
   const trace = h('div');
-  // A doubt is settled at the provider, so there the stack is kept out of the way.
+  // A reviewer settles a doubt by checking with the provider, so its stack trace is folded away.
   const showThrown = live<string | undefined>(trace, (text) => {
     if (!text) return undefined;
     return hold.kind === 'failure'
@@ -233,7 +233,7 @@ export function cardFor(hold: Hold, first: TaskView, { session, refresh }: Conte
         showQueue({ queued: answers, unread: false });
         outlook(consequence);
         showButtons(remedies);
-        // It has been judged, and the hold still stands. The timeline has the verdict.
+        // The queued answer has been judged, and the hold still stands. The timeline has the verdict.
         if (reply?.code === 'queued' && waiting > 0 && queued.length === 0) showReply(undefined);
         waiting = queued.length;
         controls.hidden = remedies.length === 0;

@@ -33,7 +33,7 @@ export function inputForm(
 ): InputForm {
   const schema = new FormSchema(given);
   const slots: Slot[] = [];
-  /** The tool took the input, so these are only what the two schemas disagree about. */
+  /** The tool accepted this input, so these problems come only from its JSON Schema, and are not shown. */
   const known = schema.problems(input);
 
   function slotAt(path: () => Path, control?: HTMLElement): Slot {
