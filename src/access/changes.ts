@@ -21,7 +21,7 @@ export async function taskChange(link: Link, id: string, mark: string, signal: A
   const patience = AbortSignal.timeout(PATIENCE);
   let row = await latest();
   while (String(row) === mark && row !== undefined && !patience.aborted) {
-    // `nextRow` resolves at once for a task that has ended, so the sleep keeps this loop from spinning.
+    // For a task that has ended, `nextRow` resolves with no new row, so the sleep paces this loop.
     await Promise.all([
       nextRow(link, familyOf(id), row, AbortSignal.any([signal, patience])),
       sleep(EVERY, undefined, { signal }),
