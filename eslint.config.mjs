@@ -80,6 +80,22 @@ export default defineConfig(
     },
   },
   {
+    files: ['examples/**/*.{ts,tsx}'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            {
+              regex: '^(\\.\\./)+(test|bench|chaos|simulator)/',
+              message: 'People copy examples, so they use no test code. Put what both need in examples/services.',
+            },
+          ],
+        },
+      ],
+    },
+  },
+  {
     files: ['examples/chat/page/*.tsx'],
     languageOptions: { parserOptions: { project: 'examples/chat/page/tsconfig.json' } },
   },

@@ -27,7 +27,8 @@ function sqliteLoads() {
 
 if (!Object.keys({ ...dependencies, ...devDependencies }).every(isInstalled)) {
   console.error('Installing dependencies. Where SQLite has to be compiled, this takes about two minutes.');
-  npm('install', '--include=dev', '--no-save');
+  // Some frameworks that only the tests use ask for a newer Node, and npm would warn of each. Errors are still shown.
+  npm('install', '--include=dev', '--no-save', '--no-audit', '--no-fund', '--loglevel=error');
 }
 
 if (!sqliteLoads()) {

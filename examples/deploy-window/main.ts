@@ -1,14 +1,17 @@
 // 200 agents are paused, their table is altered, their workers are replaced, and each goes on from its place in its queue.
 // Run it with: npx tsx examples/deploy-window/main.ts [--agents 200] [--orders 12] [--workers 2]
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { devNull } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { parseArgs } from 'node:util';
 import { createClient } from 'holdpoint/client';
 import { Pool } from 'pg';
 import { z } from 'zod';
 import { startDevServer } from '../../src/dev-server';
-import { startPostgres } from '../../test/support/postgres';
-import { runEntry, spawnEntry, stopProcesses } from '../../test/support/processes';
+import { startPostgres } from '../services/postgres';
 import { runStory, waitUntil } from '../services/story';
 import { billerV1 } from './agent';
 
@@ -29,31 +32,38 @@ runStory(async (onEnd) => {
   onEnd(() => db.end());
   const client = createClient({ store: postgres.url, taskQueue: 'billing', client: server.environment.client });
   onEnd(() => client.close());
-  onEnd(stopProcesses);
 
   // The shell may be set up for a real deployment, which this must not reach.
-  const inherited = Object.keys(process.env).filter((name) => /^(TEMPORAL|HOLDPOINT)_/.test(name));
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(TEMPORAL|HOLDPOINT)_/.test(name));
   const env = {
-    ...Object.fromEntries(inherited.map((name) => [name, undefined])),
+    ...Object.fromEntries(inherited),
     TEMPORAL_CONFIG_FILE: devNull,
     TEMPORAL_ADDRESS: server.address,
     HOLDPOINT_STORE: postgres.url,
     HOLDPOINT_TASK_QUEUE: 'billing',
     DATABASE_URL: postgres.url,
   };
+  function launch(file: string, args: string[]) {
+    const nodeArgs = ['--require', require.resolve('tsx/cjs'), join(__dirname, file), ...args];
+    const child = spawn(process.execPath, nodeArgs, { env, stdio: ['ignore', 'pipe', 'pipe'] });
+    const exited = once(child, 'exit');
+    onEnd(() => (child.kill('SIGKILL'), exited));
+    return { child, exited, errors: text(child.stderr) };
+  }
   async function holdpoint(...args: string[]): Promise<void> {
     console.log(`\n$ holdpoint ${args.join(' ')}`);
-    const { code, stdout, stderr } = await runEntry('src/cli/main.ts', [...args, '--by', 'operator'], { env });
+    const { child, exited, errors } = launch('../../src/cli/main.ts', [...args, '--by', 'operator']);
+    const [stderr, stdout] = await Promise.all([errors, text(child.stdout), exited]);
     console.log((stderr + stdout).trimEnd());
-    assert.equal(code, 0);
+    assert.equal(child.exitCode, 0);
   }
-  async function deploy(release: 'v1' | 'v2') {
-    const started = Array.from({ length: workers }, () =>
-      spawnEntry('examples/deploy-window/worker.ts', [release], { env }),
-    );
-    await Promise.all(started.map((worker) => worker.waitForLine('ready')));
-    return started;
+  async function startWorker(release: 'v1' | 'v2') {
+    const { child, exited, errors } = launch('worker.ts', [release]);
+    const ready = await Promise.race([once(child.stdout, 'data'), exited.then(() => undefined)]);
+    if (!ready) throw new Error(`The worker did not start:\n${await errors}`);
+    return { stop: () => (child.kill('SIGTERM'), exited) };
   }
+  const deploy = (release: 'v1' | 'v2') => Promise.all(Array.from({ length: workers }, () => startWorker(release)));
   const count = async (sql: string) => Number((await db.query<{ count: string }>(sql)).rows[0]?.count);
   const receiveOrders = (from: number, to: number) =>
     db.query(

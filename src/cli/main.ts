@@ -50,15 +50,19 @@ function createProgram(): Command {
     .configureOutput({ outputError: () => undefined })
     .exitOverride();
   const groups = {
-    'Workers:': [serve, deploy],
-    'Tasks:': [tasks, steer],
-    'Fleets and budgets:': [fleet, budget],
-    'Review:': [records, rehearse, reviewConsole],
+    'Run your agents:': [serve.register],
+    'Start and follow tasks:': [tasks.register],
+    'Steer a task:': [steer.register],
+    'Answer what a task asks:': [steer.registerAnswers, reviewConsole.register],
+    'Hold many tasks, and limit spending:': [fleet.register, budget.register],
+    'Prepare and check a deployment:': [rehearse.register, deploy.register],
+    'Look into the records, and prune them:': [records.register],
   };
-  for (const [heading, modules] of Object.entries(groups)) {
+  for (const [heading, registers] of Object.entries(groups)) {
     program.commandsGroup(heading);
-    for (const { register } of modules) register(program);
+    for (const register of registers) register(program);
   }
+  program.commandsGroup('Get help:').helpCommand(true);
   refuseRepeats(program);
   return program;
 }

@@ -15,6 +15,23 @@ test('--version loads nothing heavy', async () => {
   expect(stderr.match(/node_modules\/(zod|@temporalio|better-sqlite3|pg|ai)\/.*/)?.[0]).toBeUndefined();
 });
 
+test('--help lists every command under the job that it does', async () => {
+  const [, commands] = (await commandLine().text(['--help'])).split(/^Options:\n(?: .*\n)+\n/m);
+  const groups = commands!
+    .split('\n\n')
+    .map((group) => [group.split('\n')[0], group.match(/(?<=^ {2})\w+/gm)!.join(' ')]);
+  expect(groups).toEqual([
+    ['Run your agents:', 'dev worker'],
+    ['Start and follow tasks:', 'start status checkpoint result watch list'],
+    ['Steer a task:', 'pause resume message interrupt cancel restore'],
+    ['Answer what a task asks:', 'approve reject resolve console'],
+    ['Hold many tasks, and limit spending:', 'fleet budget'],
+    ['Prepare and check a deployment:', 'rehearse setup check doctor'],
+    ['Look into the records, and prune them:', 'audit checkpoints replay prune'],
+    ['Get help:', 'help'],
+  ]);
+});
+
 test.each([
   [['puase', 'order-7'], 'Did you mean pause?'],
   [['approve', 'order-7'], '--request'],

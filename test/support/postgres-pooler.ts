@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { chownSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { nobody } from '../../examples/services/postgres';
+import { isRoot } from '../../examples/services/postgres-programs';
 import { freePort, LOOPBACK } from '../../src/dev-server/ports';
 import { findProgram, pathFolders } from '../../src/dev-server/programs';
-import { nobody } from './postgres';
-import { isRoot } from './postgres-programs';
 import { onEnd, scratchFolder } from './rig';
 
 const program = findProgram('pgbouncer', [...pathFolders(process.env), '/usr/sbin']);

@@ -50,21 +50,19 @@ async function stop(session: Session, id: string, flags: StopFlags, send: Send):
   session.print({ task: id, ...verdict, status, seal }, lines.join('\n'));
 }
 
+const taskCommand = (program: Command, usage: string, description: string) =>
+  program
+    .command(usage)
+    .description(description)
+    .option('--timeout <duration>', 'stop waiting after this long; the command stays queued', duration)
+    .option('--command-id <id>', 'a command sent again with the same id is applied once', nonEmpty);
+
 export function register(program: Command): void {
-  const command = (usage: string, description: string) =>
-    program
-      .command(usage)
-      .description(description)
-      .option('--timeout <duration>', 'stop waiting after this long; the command stays queued', duration)
-      .option('--command-id <id>', 'a command sent again with the same id is applied once', nonEmpty);
+  const command = (usage: string, description: string) => taskCommand(program, usage, description);
   const stopCommand = (usage: string, description: string) =>
     command(usage, description)
       .option('--reason <text>', 'why, for the audit trail')
       .option('--no-wait', 'return at the verdict, while steps may still be running');
-  const answerCommand = (usage: string, description: string) =>
-    command(usage, description)
-      .requiredOption('--request <id>', 'the request, as `holdpoint status` shows it', nonEmpty)
-      .option('--reason <text>', 'why, for the audit trail');
 
   stopCommand('pause <task>', 'let running steps finish, seal a checkpoint, and hold the task')
     .option('--deadline <duration>', 'abort the steps that are still running after this long', duration)
@@ -82,48 +80,6 @@ export function register(program: Command): void {
         const checkpoint = await optionalCheckpoint(flags.checkpoint);
         await steer(session, id, flags, (task, common) => task.resume({ ...common, checkpoint }));
       }),
-    );
-
-  answerCommand('approve <task>', 'approve one call of an effect')
-    .option('--input <json>', 'the whole edited input, if the effect allows the edit: JSON, a file, or - for stdin')
-    .action(
-      action(async (session, id: string, flags: AnswerFlags & { input?: string }) => {
-        const { request, reason } = flags;
-        const input = await optionalJson(flags.input, '--input');
-        await steer(session, id, flags, (task, common) => task.approve(request, { ...common, reason, input }));
-      }),
-    );
-
-  answerCommand('reject <task>', 'reject a call, or give up a failed step; the plan sees the reason').action(
-    action((session, id: string, flags: AnswerFlags) =>
-      steer(session, id, flags, (task, common) => task.reject(flags.request, { ...common, reason: flags.reason })),
-    ),
-  );
-
-  answerCommand('resolve <task>', 'say whether an effect that is in doubt happened')
-    .option('--applied', 'it happened, and is not run again')
-    .option('--result <json>', "with --applied, the step's result: JSON, a file, or - for stdin (default: null)")
-    .addOption(new Option('--not-applied', 'it did not happen, and is run again').conflicts(['applied', 'result']))
-    .addOption(
-      new Option('--no-retry', 'with --not-applied, do not run it again: the plan gets a failed step').conflicts(
-        'applied',
-      ),
-    )
-    .action(
-      action(
-        async (
-          session,
-          id: string,
-          flags: AnswerFlags & { applied?: true; notApplied?: true; retry: boolean; result?: string },
-        ) => {
-          const { request, reason, applied = false, notApplied } = flags;
-          if (!applied && !notApplied) throw new UsageError('Say what happened, with --applied or --not-applied.');
-          const result = await optionalJson(flags.result, '--result');
-          await steer(session, id, flags, (task, common) =>
-            task.resolve(request, { ...common, reason, applied, result, retry: flags.retry ? undefined : false }),
-          );
-        },
-      ),
     );
 
   command('message <task> [text]', 'queue a message for the agent to read')
@@ -165,5 +121,54 @@ export function register(program: Command): void {
         const { printStatus } = require('../status') as typeof import('../status');
         await printStatus(session, await task.settled({ timeout }));
       }),
+    );
+}
+
+export function registerAnswers(program: Command): void {
+  const answerCommand = (usage: string, description: string) =>
+    taskCommand(program, usage, description)
+      .requiredOption('--request <id>', 'the request, as `holdpoint status` shows it', nonEmpty)
+      .option('--reason <text>', 'why, for the audit trail');
+
+  answerCommand('approve <task>', 'approve one call of an effect')
+    .option('--input <json>', 'the whole edited input, if the effect allows the edit: JSON, a file, or - for stdin')
+    .action(
+      action(async (session, id: string, flags: AnswerFlags & { input?: string }) => {
+        const { request, reason } = flags;
+        const input = await optionalJson(flags.input, '--input');
+        await steer(session, id, flags, (task, common) => task.approve(request, { ...common, reason, input }));
+      }),
+    );
+
+  answerCommand('reject <task>', 'reject a call, or give up a failed step; the plan sees the reason').action(
+    action((session, id: string, flags: AnswerFlags) =>
+      steer(session, id, flags, (task, common) => task.reject(flags.request, { ...common, reason: flags.reason })),
+    ),
+  );
+
+  answerCommand('resolve <task>', 'say whether an effect that is in doubt happened')
+    .option('--applied', 'it happened, and is not run again')
+    .option('--result <json>', "with --applied, the step's result: JSON, a file, or - for stdin (default: null)")
+    .addOption(new Option('--not-applied', 'it did not happen, and is run again').conflicts(['applied', 'result']))
+    .addOption(
+      new Option('--no-retry', 'with --not-applied, do not run it again: the plan gets a failed step').conflicts(
+        'applied',
+      ),
+    )
+    .action(
+      action(
+        async (
+          session,
+          id: string,
+          flags: AnswerFlags & { applied?: true; notApplied?: true; retry: boolean; result?: string },
+        ) => {
+          const { request, reason, applied = false, notApplied } = flags;
+          if (!applied && !notApplied) throw new UsageError('Say what happened, with --applied or --not-applied.');
+          const result = await optionalJson(flags.result, '--result');
+          await steer(session, id, flags, (task, common) =>
+            task.resolve(request, { ...common, reason, applied, result, retry: flags.retry ? undefined : false }),
+          );
+        },
+      ),
     );
 }

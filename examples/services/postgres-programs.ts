@@ -2,12 +2,11 @@ import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { findCondaInstaller, installFromConda } from '../../src/dev-server/conda';
 import { findProgram, pathFolders } from '../../src/dev-server/programs';
-import { projectRoot } from './processes';
 
 export const isRoot = process.getuid?.() === 0;
 
 // PostgreSQL refuses to run as root, and the user that runs it instead may be unable to enter root's checkout.
-const cache = isRoot ? '/var/cache/holdpoint/postgres' : join(projectRoot, '.cache', 'postgres');
+const cache = isRoot ? '/var/cache/holdpoint/postgres' : join(__dirname, '..', '..', '.cache', 'postgres');
 
 /** Debian, Red Hat, Homebrew and Postgres.app each keep the server's programs off PATH, in a folder for each version. */
 const versionedFolders: [parent: string, name: RegExp][] = [
@@ -39,8 +38,8 @@ export async function findPostgres(): Promise<string> {
   const installer = findCondaInstaller(env);
   if (!installer) {
     throw new Error(
-      'The tests need the PostgreSQL server, and it is not installed. Install it (`apt-get install postgresql`, ' +
-        '`brew install postgresql`), or put micromamba, mamba or conda on PATH so that they can fetch it.',
+      'This needs the PostgreSQL server, and it is not installed. Install it (`apt-get install postgresql`, ' +
+        '`brew install postgresql`), or put micromamba, mamba or conda on PATH so that it can be fetched.',
     );
   }
   console.error(`Installing PostgreSQL from conda-forge into ${cache}. This happens once.`);
