@@ -108,8 +108,6 @@ test('the tutorial runs in an empty folder, and prints what the page shows', asy
         if (hold && line.startsWith('npx holdpoint status')) await untilHeld(hold);
         await (line.startsWith('npx holdpoint dev') ? startDev(line.split(' ').slice(2)) : type(line));
       }
-      if (process.env.TUT)
-        require('node:fs').appendFileSync(process.env.TUT, `${new Date().toISOString()}\n${code}${output}\n`);
     } else if (lead.includes('first terminal')) {
       for (const line of code.trimEnd().split('\n')) if (line !== '…') await dev!.waitForLine(line);
     } else if (!patternOf(code).test(output)) {
