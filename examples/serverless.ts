@@ -1,4 +1,4 @@
-// A serverless function that starts a task. docs/deploying.md has the command that bundles it.
+// A serverless function that starts a task. docs/reference/deploying.md has the command that bundles it.
 import { createClient } from 'holdpoint/client';
 
 // Outside the handler, so that a warm function keeps its connections.

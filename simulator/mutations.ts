@@ -11,7 +11,7 @@ export interface Mutation {
 }
 
 /**
- * One way to break each of the ten rules of docs/effects.md, the gate, an approval's fingerprint and the validation,
+ * One way to break each of the ten rules of docs/reference/effects.md, the gate, an approval's fingerprint and the validation,
  * and the main rules of functions, barriers and undo.
  */
 export const MUTATIONS: Mutation[] = [

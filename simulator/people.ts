@@ -89,7 +89,7 @@ export class People {
     if (task.closure) return;
     if (world.strikes('reset', id)) {
       task.reset(random.between(0, task.history.length - 1));
-      // As docs/operating.md advises: a run that was reset to a quiet point has no reason to ask the store.
+      // As docs/reference/operating.md advises: a run that was reset to a quiet point has no reason to ask the store.
       world.clock.after(random.spread(10, 30_000), () => this.deliver(id, 'wake'));
     } else if (world.strikes('restore', id)) {
       task.close({ type: 'terminate' });

@@ -38,7 +38,7 @@ export type Caller = Pick<EffectContext, 'task' | 'signal'>;
 const requestOf = (input: Order, { task, step, idempotencyKey: key }: EffectContext) => ({ task, step, key, input });
 
 /**
- * The outside world, and the witness. It is as unkind as the four assumptions of docs/effects.md allow: it ignores keys
+ * The outside world, and the witness. It is as unkind as the four assumptions of docs/reference/effects.md allow: it ignores keys
  * unless the effect relies on them, and then forgets a key the moment that its window ends.
  */
 export class Provider {

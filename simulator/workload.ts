@@ -103,7 +103,7 @@ export function createWorkload(random: Random): Workload {
       const close = random.spread(100, 1500);
       return { race, against: random.pick(['sleep', 'sleep', 'message']), limit: random.pick([limit, close]), sequel };
     }
-    // Two steps of one task that attempt one key side by side both keep their reservations, as docs/budgets.md says.
+    // Two steps of one task that attempt one key side by side both keep their reservations, as docs/reference/budgets.md says.
     const drawn = times(random.between(1, 3), draw);
     const batch = drawn.filter((step) => drawn.find(({ input }) => input === step.input) === step);
     if (!isFunction || random.chance(0.5)) return batch;

@@ -7,7 +7,9 @@ import { projectRoot } from '../support/processes';
 const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
 const pages = [
   'README.md',
-  ...readdirSync(join(projectRoot, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+  ...readdirSync(join(projectRoot, 'docs'), { recursive: true, encoding: 'utf8' }).flatMap((name) =>
+    name.endsWith('.md') ? `docs/${name}` : [],
+  ),
 ];
 const codeOf = (page: string) => [...read(page).matchAll(/^( *)```ts\n(.*?)^\1```/gms)].map((match) => match[2]!);
 
@@ -46,9 +48,39 @@ test('every link leads somewhere, and the README lists every page', () => {
   expect(pages.slice(1).filter((page) => !read('README.md').includes(`(${page})`))).toEqual([]);
 });
 
+test('every link to a heading finds it', () => {
+  const anchorsOf = (page: string) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title!
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#([^)]+)/g)].flatMap(([, path, anchor]) =>
+      anchorsOf(path ? join(dirname(page), path) : page).includes(anchor!) ? [] : `${page}: ${path}#${anchor}`,
+    ),
+  );
+  expect(broken).toEqual([]);
+});
+
+// An excerpt cannot compile by itself, so its block is marked `typescript` and is compared with its source instead.
+test('every excerpt is part of an example that its page links to', () => {
+  const bare = (code: string) => code.replace(/[\s,]/g, '');
+  const stale = pages.flatMap((page) => {
+    const examples = [...read(page).matchAll(/\]\([./]*(examples\/[^)]+\.tsx?)\)/g)].map(([, path]) =>
+      bare(read(path!)),
+    );
+    return [...read(page).matchAll(/^```typescript\n(.*?)^```/gms)].flatMap(([, code]) =>
+      examples.some((example) => example.includes(bare(code!))) ? [] : `${page}: ${code}`,
+    );
+  });
+  expect(stale).toEqual([]);
+});
+
 test('the reference has every error code, and the schema file is the generated one', () => {
   const codes = [...read('src/protocol/errors.ts').matchAll(/^ {2}\| '([\w-]+)'/gm)].map(([, code]) => code);
   expect(codes.length).toBeGreaterThan(30);
-  expect(codes.filter((code) => !read('docs/reference.md').includes(`\`${code}\``))).toEqual([]);
+  expect(codes.filter((code) => !read('docs/reference/errors.md').includes(`\`${code}\``))).toEqual([]);
   expect(JSON.parse(read('docs/checkpoint.schema.json'))).toEqual(checkpointJsonSchema());
 });

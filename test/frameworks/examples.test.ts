@@ -17,7 +17,7 @@ test.each([...EXAMPLES, ['an ES module', join(__dirname, 'imported.mts')]])(
 
 test.each(EXAMPLES)('the docs show %s as it is', (_, path) => {
   const docs = join(projectRoot, 'docs');
-  const pages = readdirSync(docs).flatMap((name) =>
+  const pages = readdirSync(docs, { recursive: true, encoding: 'utf8' }).flatMap((name) =>
     name.endsWith('.md') ? readFileSync(join(docs, name), 'utf8') : [],
   );
   // A page cannot import the shop, and so declares it.

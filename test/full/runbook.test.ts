@@ -10,7 +10,7 @@ import { heldFor, onEnd, rig, scratchFolder } from '../support/rig';
 const SHORTER = process.env.HOLDPOINT_FULL ? '' : 'if [ "$1" = rehearse ]; then set -- "$@" --sample 1; fi;';
 
 test('every step of the runbook runs as it is written', async () => {
-  const runbook = readFileSync(join(projectRoot, 'docs/runbook.md'), 'utf8');
+  const runbook = readFileSync(join(projectRoot, 'docs/guides/runbook.md'), 'utf8');
   const steps = Array.from(runbook.matchAll(/```sh\n([^]*?)```/g), ([, commands]) => commands);
   expect(steps).toHaveLength(runbook.match(/^## /gm)!.length);
 

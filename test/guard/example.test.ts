@@ -8,7 +8,7 @@ const EXAMPLE = 'examples/own-workflow/worker.ts';
 const read = (path: string) => readFileSync(join(projectRoot, path), 'utf8');
 
 test("the manual's example asks, recovers a lost reply, and hears of a declined card", async () => {
-  expect(read('docs/own-workflows.md')).toContain(read(EXAMPLE));
+  expect(read('docs/guides/guard-an-activity.md')).toContain(read(EXAMPLE));
   const shop = await startShop();
   onEnd(() => shop.stop());
   const { client, temporal, env } = await rig();

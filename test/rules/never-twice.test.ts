@@ -1,6 +1,6 @@
 import { ignoringItsSignal, PAID, refusal, second, shopping, TEA } from './support/shopping';
 
-// The ten rules of docs/effects.md. Unless a test says otherwise, a claim's deadline is at 60 seconds, and it settles at 120.
+// The ten rules of docs/reference/effects.md. Unless a test says otherwise, a claim's deadline is at 60 seconds, and it settles at 120.
 
 describe('rule 1', () => {
   test.each([

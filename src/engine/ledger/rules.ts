@@ -1,7 +1,7 @@
 import type { Effect } from '../../agent/tool';
 import type { Claim, EffectRecord } from '../../store/records';
 
-// The rules by which one key is applied at most once. The numbers are those of the rules in docs/effects.md.
+// The rules by which one key is applied at most once. The numbers are those of the rules in docs/reference/effects.md.
 
 export type Course =
   | { do: 'claim' | 'replay' | 'lookup' | 'ask' | 'conflict' }
