@@ -1,6 +1,7 @@
 import type { Client } from '@temporalio/client';
 import type { PayloadCodec } from '@temporalio/common';
 import { agentsByName, type Agent } from '../src/agent/agent';
+import { mapTools } from '../src/agent/map-tools';
 import type { Reply } from '../src/protocol/calls';
 import type { Swept } from '../src/protocol/fleet';
 import type { Driver } from '../src/store/driver';
@@ -8,7 +9,6 @@ import type { Db, Store } from '../src/store/store';
 import type { Activity } from '../src/testing/memory/activity';
 import { isDeliberate, serve, supervise, vouchers } from '../src/testing/memory/engine';
 import { HEARTBEAT, Runner } from '../src/testing/memory/runner';
-import { mapTools } from '../src/testing/memory/stand-ins';
 import { temporalOn } from '../src/testing/memory/temporal';
 import { Execution, type CodeCall, type Commit, type Mishap, type Point } from './execution';
 import { Worker } from './worker';

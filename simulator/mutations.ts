@@ -75,7 +75,7 @@ export const MUTATIONS: Mutation[] = [
   {
     name: 'gate',
     breaks: 'a step is admitted under a hold that its own transaction has just found',
-    edit: ['if (isStopped(task) || (wanted', 'if (task.ending || (wanted'],
+    edit: ['if (isStopped(task) || (isChained', 'if (task.ending || (isChained'],
   },
   {
     name: 'fingerprint',

@@ -1,5 +1,5 @@
-import { TaskWorkflow, type Happening } from '../src/testing/memory/task-workflow';
-import type { State } from '../src/workflows/machine';
+import { TaskWorkflow } from '../src/testing/memory/task-workflow';
+import { type Happening, type State } from '../src/workflows/machine';
 
 /** A task's workflow, with as much of a history as a reset needs. */
 export class RewindableWorkflow extends TaskWorkflow {

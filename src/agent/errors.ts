@@ -31,7 +31,7 @@ brand(AttemptError, 'AttemptError');
 export class NotApplied extends AttemptError {}
 brand(NotApplied, 'NotApplied');
 
-/** A model's provider has asked for a wait. Limits that time mends are mended well within the hour. */
+/** A model's provider has asked for a wait. A passing rate limit clears well within an hour, so after that the task holds. */
 export class RateLimited extends AttemptError {
   readonly patience = 3_600_000;
 }

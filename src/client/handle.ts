@@ -9,6 +9,7 @@ import { durationSchema, parse } from '../protocol/parse';
 import { hasEnded } from '../protocol/status';
 import { iso, type Duration } from '../protocol/time';
 import { shellWord } from '../present/text';
+import { isDamage } from '../store/encoding';
 import { assemble, currentCheckpoint, findTask, requireTask } from '../store/tasks';
 import { liveWorkers } from '../store/workers';
 import { deadlineOf, send, type CommandOptions } from './commands';
@@ -87,8 +88,7 @@ async function storedProblem({ link, id }: TaskWorkflow): Promise<{ damage?: str
     const [, workers] = await Promise.all([findTask(db, id), liveWorkers(db).catch(() => [])]);
     return { trouble: workers.flatMap(({ troubles = [] }) => troubles).find(({ task }) => task === id)?.problem };
   });
-  const damageIn = (error: unknown) =>
-    error instanceof HoldpointError && error.code === 'store-damaged' ? { damage: error.message } : {};
+  const damageIn = (error: unknown) => (isDamage(error) ? { damage: error.message } : {});
   return found?.catch(damageIn) ?? {};
 }
 

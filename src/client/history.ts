@@ -3,6 +3,7 @@ import { arrayFromPayloads, type Payload } from '@temporalio/common';
 import type { Reply, View } from '../protocol/calls';
 import { isObject } from '../protocol/json';
 import { LIMITS } from '../protocol/limits';
+import { decodePayloads } from '../store/encoding';
 import type { TaskWorkflow } from './workflow';
 
 // What a run's history says, for when no worker can be asked.
@@ -12,8 +13,7 @@ const RECENT = 2 * LIMITS.inFlight;
 
 async function decode({ options }: Client, payloads: Payload[]): Promise<unknown[]> {
   const { payloadCodecs, payloadConverter } = options.loadedDataConverter;
-  for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
-  return arrayFromPayloads(payloadConverter, payloads);
+  return arrayFromPayloads(payloadConverter, await decodePayloads(payloads, payloadCodecs));
 }
 
 function readPage({ link, id }: TaskWorkflow, runId: string, maximumPageSize: number, nextPageToken?: Uint8Array) {

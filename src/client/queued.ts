@@ -5,6 +5,7 @@ import { budgetSchema } from '../protocol/budget';
 import { isObject } from '../protocol/json';
 import { COMMANDS } from '../protocol/names';
 import { iso } from '../protocol/time';
+import { decodePayloads } from '../store/encoding';
 import type { Link } from './link';
 import { isOpen, TaskWorkflow } from './workflow';
 
@@ -21,8 +22,7 @@ interface Signal extends QueuedCommand {
 async function fieldsOf({ options }: Client, payload: Payload | undefined): Promise<Record<string, unknown>> {
   const { payloadCodecs, payloadConverter } = options.loadedDataConverter;
   try {
-    let payloads = payload ? [payload] : [];
-    for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
+    const payloads = await decodePayloads(payload ? [payload] : [], payloadCodecs);
     const value: unknown = payloads[0] && payloadConverter.fromPayload(payloads[0]);
     return isObject(value) ? value : {};
   } catch {

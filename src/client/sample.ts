@@ -1,5 +1,6 @@
 import { fromPayloadsAtIndex, type Payload } from '@temporalio/common';
 import { STORE_MEMO, TASK_WORKFLOW } from '../protocol/names';
+import { decodePayloads } from '../store/encoding';
 import type { Link } from './link';
 
 export interface Sampled {
@@ -14,8 +15,7 @@ export function sampleStores(link: Link, pageSize: number, taskQueue?: string): 
   const query = `WorkflowType = '${TASK_WORKFLOW}' AND ExecutionStatus = 'Running'${onQueue}`;
   return link.ask(async ({ workflowService, options: { namespace, loadedDataConverter } }) => {
     async function decode(payload: Payload): Promise<string> {
-      let payloads = [payload];
-      for (const codec of loadedDataConverter.payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
+      const payloads = await decodePayloads([payload], loadedDataConverter.payloadCodecs);
       return fromPayloadsAtIndex(loadedDataConverter.payloadConverter, 0, payloads);
     }
     // Not `workflow.list`, which fails as a whole if any task in the namespace was started with another codec.

@@ -31,7 +31,7 @@ async function perform(execution: Execution, call: ActivityCall, server: Server)
   }
 }
 
-/** The engine's front door: answers one call of a task's workflow. Errors are replies too, since a codec does not cover thrown ones. */
+/** Answers one call of a task's workflow. Errors are replies too, since a codec does not cover thrown ones. */
 export async function serveCall(execution: Execution, call: ActivityCall, server: Server): Promise<Reply> {
   const reply = await perform(execution, call, server).catch((error: unknown): Reply => {
     if (error instanceof Rollback) return error.reply;

@@ -101,7 +101,7 @@ export interface Waiter {
   need: number;
   /** It has been told to look again, and has not yet. */
   woken?: true;
-  /** The overrun that it paged people about, for all who wait. */
+  /** The overrun that it sent an alert about, on behalf of all who wait. */
   paged?: string;
   /** On a shared budget: when it is expected to take its turn. */
   turn?: number;

@@ -3,7 +3,7 @@ import type { Json } from './json';
 
 /** Whom a task works for. It is given at the start, never changes, and passes to the task's children. */
 export interface Tenant {
-  /** The customer, such as a company's id. It parts business keys, and what reviewers can reach. */
+  /** The customer, such as a company's id. Each scope has its own business keys, and reviewers can be limited to it. */
   scope?: string;
   /** What else the code needs to know of them. */
   context?: Record<string, Json>;

@@ -2,6 +2,7 @@ import { waitSchema } from '../agent/built-in';
 import type { Progress } from '../agent/function/decide';
 import type { Journal } from '../agent/function/journal';
 import type { Decision } from '../agent/plan';
+import { isWaitStep } from '../present/progress';
 import { isObject } from '../protocol/json';
 import { BUILT_IN } from '../protocol/names';
 import { durationSchema } from '../protocol/parse';
@@ -42,7 +43,7 @@ export async function cutSleeps(
   const isWanted = ({ name }: { name: string }) => !progress.unwanted.includes(name);
   const fresh = progress.steps.filter(isWanted);
   const waits = fresh.flatMap(({ name, tool, input }) => {
-    if (tool !== BUILT_IN.sleep && tool !== BUILT_IN.message) return [];
+    if (!isWaitStep({ tool })) return [];
     const { for: period = Infinity, until } = waitSchema.safeParse(input).data ?? { for: 0 };
     const length = until === undefined ? period : Date.parse(until) - Date.now();
     return { name, forMessage: tool === BUILT_IN.message, length };

@@ -1,17 +1,15 @@
 import type { PayloadCodec } from '@temporalio/common';
-import type { Status } from '../protocol/checkpoint';
 import { HoldpointError } from '../protocol/errors';
 import type { Param } from './driver';
-import { decode, encode } from './encoding';
+import { decode, encode, ignoreDamage } from './encoding';
 import type { Db, Tables } from './store';
 import type { Row } from './table';
-import { LIVE } from './tasks';
+import { STATUSES } from './tasks';
 import { TRIPWIRE } from './workers';
 
 // Whether a process has the codec that the store's rows were written with. One row that it cannot read proves nothing,
 // since that row may be damaged. One encoded row that it can read proves that it has.
 
-export const STATUSES: Status[] = [...LIVE, 'completed', 'failed', 'cancelled'];
 const PROBE = { probe: 'holdpoint' };
 const SAMPLE = 10;
 const REMEDY = "Give every worker and client the same codecs, as the configuration module's `codecs` does.";
@@ -74,16 +72,11 @@ export async function checkSameCodecs(
 ) {
   if (given.every((codec) => used.includes(codec))) return;
   const sample = await encode(PROBE, given);
-  const read = used.length > 0 && (await decode(sample, used).catch(passOutage));
+  const read = used.length > 0 && (await decode(sample, used).catch(ignoreDamage));
   if (JSON.stringify(read) === JSON.stringify(PROBE)) return;
   throw new HoldpointError(
     'invalid-definition',
     `The Temporal ${owner} does not have the codecs given as \`codecs\`, and the store must use the same as Temporal. ` +
       'Put them in its `dataConverter`, and check that no plugin replaces them.',
   );
-}
-
-function passOutage(error: unknown): undefined {
-  if (error instanceof HoldpointError && error.code === 'store-damaged') return undefined;
-  throw error;
 }

@@ -30,9 +30,14 @@ async function applyCodecs(json: string, codecs: readonly PayloadCodec[]): Promi
   return payloads;
 }
 
-async function undoCodecs(payloads: Payload[], codecs: readonly PayloadCodec[]): Promise<string> {
+export async function decodePayloads(payloads: Payload[], codecs: readonly PayloadCodec[]): Promise<Payload[]> {
   for (const codec of codecs.toReversed()) payloads = await codec.decode(payloads);
-  return Buffer.from(payloads[0]?.data ?? []).toString();
+  return payloads;
+}
+
+async function undoCodecs(payloads: Payload[], codecs: readonly PayloadCodec[]): Promise<string> {
+  const [payload] = await decodePayloads(payloads, codecs);
+  return Buffer.from(payload?.data ?? []).toString();
 }
 
 /**

@@ -122,7 +122,7 @@ export interface TaskRecord extends Span, Tab {
   undoable?: number;
   /** It was cancelled with no undo, so its ancestors leave its effects alone too. */
   kept?: true;
-  /** For a function: a count of what has happened, the last that no step may start before it hears, and the last that it heard. */
+  /** For a function, event numbers: the latest, the latest that it must hear before any step starts, and the latest that it has heard. */
   news?: { latest: number; urgent: number; heard: number };
   /** For a plan with `listen`: a count of what it must hear before any step starts, and the last that it heard. While it is `undecided`, only its latest batch runs. */
   listening?: { latest: number; heard: number; undecided?: true };

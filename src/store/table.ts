@@ -128,7 +128,7 @@ export class Table<Doc, Columns extends Record<string, Param>> {
       const columns = this.layout.columns(doc);
       if (this.layout.key.every((column) => columns[column] !== undefined)) return;
     } catch {
-      // The same.
+      // A missing field can also make `columns` throw.
     }
     throw new HoldpointError('store-damaged', `${record} in the store cannot be read: it lacks its fields.`);
   }

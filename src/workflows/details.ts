@@ -12,7 +12,7 @@ import type { State } from './machine';
 import type { Snapshot } from './snapshot';
 import { bytesOf } from './payloads';
 
-// The Markdown of a task's Current Details. Every value that an agent or a person chose goes through protocol/markdown.
+// The Markdown of a task's Current Details. Every value that an agent or a person chose goes through present/markdown.
 
 /** Temporal allows 20,000 bytes. The rest is for the line that says what was left out. */
 const ROOM = { all: 19_500, input: 6000, result: 3000 };

@@ -75,6 +75,9 @@ export type Event = { now: number; historyIsLong?: boolean; shortcuts?: boolean 
   | { type: 'reply'; dispatch: number; reply?: Reply; cause?: string }
 );
 
+/** An event, before the shell adds the time and its flags. */
+export type Happening<E = Event> = E extends Event ? Omit<E, 'now' | 'historyIsLong' | 'shortcuts'> : never;
+
 export type Action =
   /** A `local` call is short and runs on this worker, sparing a round trip. Its retries go through the task queue. */
   | { type: 'call'; call: ActivityCall; local: boolean; retry: boolean }

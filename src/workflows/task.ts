@@ -29,7 +29,7 @@ import {
   needsShortcuts,
   type Action,
   type Carry,
-  type Event,
+  type Happening,
   type State,
   type Timer,
 } from './machine';
@@ -38,8 +38,6 @@ import { checkpointOf, standingOf } from './queries';
 
 /** The workflow sandbox provides it. */
 declare const AsyncLocalStorage: typeof import('node:async_hooks').AsyncLocalStorage;
-
-type Happening<E = Event> = E extends Event ? Omit<E, 'now' | 'historyIsLong' | 'shortcuts'> : never;
 
 /** Temporal wraps what an activity failed with. */
 function causeOf(error: unknown): string | undefined {

@@ -1,8 +1,8 @@
+import { isWaitStep } from '../../present/progress';
 import type { PendingStep } from '../../protocol/checkpoint';
 import { digest } from '../../protocol/digest';
 import { messageOf } from '../../protocol/errors';
 import { LIMITS } from '../../protocol/limits';
-import { BUILT_IN } from '../../protocol/names';
 import { StepError, TaskFailure } from '../errors';
 import type { Tools } from '../plan';
 import type { Call } from './calls';
@@ -66,7 +66,7 @@ export function decide(replay: Replay, journal: Journal, tools: Tools): Progress
   const wanted = new Set<string>();
   const fresh: Call[] = [];
   for (const call of thrown.length > 0 ? [] : [...replay.active]) {
-    const waits = call.request.tool === BUILT_IN.sleep || call.request.tool === BUILT_IN.message;
+    const waits = isWaitStep(call.request);
     // A function that has returned still finishes what it began, so no effect is dropped for want of an `await`.
     // Its waits end with it, or a listener or a deadline would outlive the work that it was for.
     if (!replay.isLost(call) && !(outcome && waits)) wanted.add(call.step);

@@ -95,7 +95,7 @@ function keep(source: Source, journal: Journal, seals: number) {
 export function programOf(source: Source): { plan: Plan; [RECORDER]: Tool } {
   /** Replaying from the start for each step would be quadratic, so a replay is kept while steps follow straight on. */
   const kept = new WeakMap<object, ReturnType<typeof keep>>();
-  /** Tasks that wait for a person never say so to their replays, and a framework's can take hundreds of kilobytes. */
+  /** Bounds what is kept: a replay is not told when its task stops for a person, and a framework's can take hundreds of kilobytes. */
   const recent = new LRUCache<string, WeakRef<object>>({
     max: MOST_KEPT,
     dispose: (owner, _, why) => why === 'evict' && kept.delete(owner.deref() ?? {}),

@@ -1,8 +1,8 @@
 import type { AuditEntry } from '../../protocol/audit';
 import { digest } from '../../protocol/digest';
-import { HoldpointError } from '../../protocol/errors';
 import { hasEnded } from '../../protocol/status';
 import { iso } from '../../protocol/time';
+import { isDamage } from '../../store/encoding';
 import type { EffectRecord, FleetRecord, MemberRecord, TaskRecord } from '../../store/records';
 import { tasksActiveBetween } from '../../store/active-tasks';
 import type { Db, Store } from '../../store/store';
@@ -129,7 +129,7 @@ type OnDamaged = (task: DamagedTask) => void;
 /** Reads one task's records in one snapshot, since it may be running again. Damage to them leaves only that task out. */
 function readAbout<T>(store: Store, task: string, onDamaged: OnDamaged, read: (db: Db) => Promise<T>) {
   return store.read(read).catch((error: unknown) => {
-    if (!(error instanceof HoldpointError) || error.code !== 'store-damaged') throw error;
+    if (!isDamage(error)) throw error;
     onDamaged(damageTo(task, 'history', error));
     return undefined;
   });

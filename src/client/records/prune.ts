@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { pruneTask, whyKeep } from '../../engine/task/prune';
 import type { Status } from '../../protocol/checkpoint';
-import { HoldpointError, Refusal } from '../../protocol/errors';
+import { Refusal } from '../../protocol/errors';
 import { durationSchema, nameSchema, parse } from '../../protocol/parse';
 import { count } from '../../present/text';
 import { iso, type Duration } from '../../protocol/time';
+import { isDamage } from '../../store/encoding';
 import { Log } from '../../store/log';
 import type { TaskRecord } from '../../store/records';
 import type { Db, Store } from '../../store/store';
@@ -79,7 +80,7 @@ export async function prune(store: Store, options: PruneOptions): Promise<PruneR
       const work = (db: Db) => consider(db, id);
       const { pruned = [], kept = [] } = await (dryRun ? store.read(work) : store.write(taskLocks(id), work)).catch(
         (error: unknown): Partial<PruneReport> => {
-          if (!(error instanceof HoldpointError) || error.code !== 'store-damaged') throw error;
+          if (!isDamage(error)) throw error;
           return { kept: [{ task: id, reason: error.message }] };
         },
       );

@@ -23,7 +23,7 @@ export function askRule(rule: () => unknown): boolean | string | undefined {
   }
 }
 
-/** A line is only a help, so an effect whose `describe` fails is shown without one. */
+/** A summary is optional, so an effect whose `describe` fails is shown without one. */
 export function summaryOf({ describe }: Effect, input: unknown, tenant: Tenant): Pick<PendingStep, 'summary'> {
   const said = describe && askRule(() => withTenant(describe, [input], tenant));
   return {

@@ -17,7 +17,7 @@ import type { TaskTransaction } from '../task/transaction';
 import { work } from '../task/work';
 import { asCalled, claimUnseen } from './caller';
 
-// The engine's door for an attempt of a team's own activity: find its task, enter, run the step if it is admitted, and leave.
+// One attempt of a team's own activity: find its task, note the attempt there, run the step if it is admitted, and answer.
 
 /** How many schedulings of one call a task remembers. */
 const REMEMBERED = 20;

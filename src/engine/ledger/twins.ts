@@ -8,7 +8,7 @@ import type { PreparedStep } from '../task/tickets';
 import type { TaskTransaction } from '../task/transaction';
 import { readEntry } from './entries';
 
-// A key that was used before its tasks had scopes may have been this tenant's, or another's. Only a person can tell.
+// A business key that was used with no scope may have been this tenant's, or another's. Only a person can tell.
 
 /** Like `isApproved`, but a scoped business key also needs approval if the ledger has its unscoped twin. */
 export async function isCleared(tx: TaskTransaction, prepared: PreparedStep<Effect>): Promise<boolean> {

@@ -18,7 +18,7 @@ import { awaitsPlan, openRequests } from './readiness';
 import { endWaits } from './waits';
 import { closeRequestsOf, tellReviewers, whyUnwanted } from './withdraw';
 
-/** Holds that a task has only because of a parent or a fleet. They are not news to the parent. */
+/** Holds that a task has only because of a parent or a fleet. The parent does not show them. */
 export const isInherited = (hold: Hold) =>
   hold.kind === 'fleet' || (hold.kind === 'operator' && hold.from !== undefined);
 

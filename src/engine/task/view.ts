@@ -25,7 +25,7 @@ export function stampSteps(task: TaskRecord): () => void {
     ]),
   );
   return () => {
-    // A step in attempt is left until it ends, or every sibling's view would carry its input again.
+    // A running step keeps its stamp until it ends, or every sibling's view would carry its input again.
     const flying = inFlight(task);
     task.stamps = task.head.pending.map((step) => {
       const was = before.get(step.name);

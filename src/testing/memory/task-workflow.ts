@@ -9,13 +9,12 @@ import {
   needsShortcuts,
   type Action,
   type Event,
+  type Happening,
   type State,
   type Timer,
 } from '../../workflows/machine';
 import { asText } from '../../workflows/payloads';
 import { Activity, overTheWire, type Server } from './activity';
-
-export type Happening<E = Event> = E extends Event ? Omit<E, 'now' | 'historyIsLong' | 'shortcuts'> : never;
 
 /** Why a workflow is no longer running. */
 export type Closure = Extract<Action, { type: 'refuse' }> | { type: 'end' | 'terminate' };
