@@ -178,7 +178,8 @@ function observe(state: State, event: Event, now: number): Action | undefined {
       Object.assign(state, append(state, event.signal));
       return;
     case 'unknown-signal': {
-      const why = 'a task has no such signal. Send pause, resume, approve, reject, resolve, budget, message or cancel.';
+      const why =
+        'a task has no such signal. Send pause, resume, approve, reject, resolve, budget, message, interrupt or cancel.';
       refuse(state, { id: 'unknown-signal', name: event.name }, 'invalid-command', why, now);
       // Only a call leads to continuing as new, which a flood of these must not put off.
       state.stale = true;

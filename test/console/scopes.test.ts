@@ -136,7 +136,10 @@ test('within their scopes a reviewer can do all, and learns nothing of the holds
   const poor = await start({ scope: 'acme' });
   await heldFor(poor, 'budget');
   await store.write({ gate: 'shared' }, (db) =>
-    db.tasks.put({ head: { task: 'globex-broken', agent: { name: 'buyer' }, status: 'paused' }, created: 1 } as any),
+    db.tasks.put({
+      head: { task: 'globex-broken', agent: { name: 'buyer' }, status: 'paused', pending: [] },
+      created: 1,
+    } as any),
   );
   said.push(await call(['acme'], {}, { command: 'resume', task: poor.id }));
   for (const query of [

@@ -18,7 +18,8 @@ afterAll(() => server.stop());
 
 async function begin(tools: Tools, plan: Plan<unknown, Tools, any>) {
   const agent = defineAgent({ name: 'long', version: 1, input: z.any(), tools, plan });
-  const on = await rig({ agents: [agent], address: server.address });
+  // Chained steps would leave too little history to roll over.
+  const on = await rig({ agents: [agent], address: server.address, timeline: 'every-step' });
   const task = await on.client.start(agent, { id: uniqueId(), input: null });
   const handle = on.temporal.workflow.getHandle(task.id);
   const runId = async () => (await handle.describe()).runId;

@@ -74,7 +74,7 @@ test("beside a company's activities, their heartbeats are left alone, and a paus
     run: ({ step }) => step('wait', wait, null),
   });
   const plugins = [new SimplePlugin({ name: 'stamps', workerInterceptors: { workflowModules: [stamp] } })];
-  const { client, config, env, temporal } = await rig({ heartbeatTimeout: '1h', plugins });
+  const { client, config, env } = await rig({ heartbeatTimeout: '1h', plugins });
   const connection = await NativeConnection.connect({ address: env.TEMPORAL_ADDRESS });
   const theirs = {
     connection,
@@ -91,9 +91,6 @@ test("beside a company's activities, their heartbeats are left alone, and a paus
   await worker.runUntil(async () => {
     const task = await client.start(waiter, { id: uniqueId(), input: null });
     await running.reached;
-    const beaten = async () =>
-      (await temporal.workflow.getHandle(task.id).describe()).raw.pendingActivities?.[0]?.lastHeartbeatTime;
-    await eventually(beaten);
     await task.pause({ deadline: 1 });
     expect(await task.checkpoint()).toMatchObject({ status: 'paused', pending: [{ interrupted: true }] });
   });

@@ -43,6 +43,8 @@ function paceKey(agent: string, { tool, name }: PendingStep): string {
   return JSON.stringify([agent, tool, tool === BUILT_IN.record ? name.replace(/\d+/g, '') : '']);
 }
 
+const planKey = ({ agent }: TaskRecord['head']) => JSON.stringify([agent.name]);
+
 /** Each worker learns for itself which tools are quick. Until it has seen one be, that tool gets an activity of its own. */
 export function notePace({ paces }: Runtime, { head }: TaskRecord, ticket: Ticket, { how, cost }: Report): void {
   if (ticket.kind === 'plan' || ticket.kind === 'lookup' || how === 'unstarted') return;
@@ -54,7 +56,7 @@ export function notePace({ paces }: Runtime, { head }: TaskRecord, ticket: Ticke
 
 /** A plan that does not answer at once would keep a transaction waiting, so for a while it is called after the commit. */
 export function noteHesitation({ paces }: Runtime, { head }: TaskRecord): void {
-  paces.set(JSON.stringify([head.agent.name]), PROBATION);
+  paces.set(planKey(head), PROBATION);
 }
 
 /**
@@ -63,7 +65,7 @@ export function noteHesitation({ paces }: Runtime, { head }: TaskRecord): void {
  */
 export function mayShortcut({ paces }: Runtime, { head }: TaskRecord, ticket: Ticket, { how, cost }: Report): boolean {
   if (ticket.job === 0 || ticket.kind === 'plan' || ticket.kind === 'lookup' || ticket.step.businessKey) return false;
-  const key = JSON.stringify([head.agent.name]);
+  const key = planKey(head);
   const probation = paces.get(key) ?? 0;
   if (probation > 0) paces.set(key, probation - 1);
   return probation === 0 && how === 'returned' && (cost.time ?? 0) < QUICK;

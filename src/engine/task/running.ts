@@ -21,7 +21,7 @@ export async function whileRunning<T>(execution: Execution, work: () => Promise<
   }
 }
 
-/** For the worker's row: its word that it is running these, which keeps their attempts from counting as lost. */
+/** The executions to list in the worker's row. While they are listed, their attempts do not count as lost. */
 export function vouchers({ running, heartbeat }: Runtime, now: number): WorkerRecord['running'] {
   return running.size > 0 ? { holders: [...running.keys()], until: now + heartbeat } : undefined;
 }

@@ -4,6 +4,7 @@ import { digest } from '../../protocol/digest';
 import { Refusal, type RefusalCode } from '../../protocol/errors';
 import { parseDefinition } from '../../protocol/parse';
 import type { ApprovalRequest, ScriptedVerdict } from '../../rehearsal/options';
+import { tenantOf } from '../../protocol/tenant';
 import { attachmentId, requireTask } from '../../store/tasks';
 import type { Runner } from './runner';
 
@@ -50,7 +51,7 @@ export class Reviewer {
 
     // Having approved a step that needs several people, the script is not asked again: it might edit its own edit for ever.
     const spoke = given.some(({ by }) => this.sent.has(`${task}/${step.name}/${by}`));
-    const question = { agent: head.agent.name, step: step.name, tool: step.tool, input: step.input };
+    const question = { agent: head.agent.name, step: step.name, tool: step.tool, input: step.input, ...tenantOf(head) };
     const verdict = spoke || parseDefinition(verdictSchema, await this.approve(question), 'approve()');
     if (verdict === undefined) return;
 
