@@ -8,7 +8,7 @@ import { startHoldpoint } from './contestants';
 import { reportAlone } from './measure';
 
 /** What a worker sends whether or not it has tasks, and what finishing the step and the task takes. */
-const NOT_COUNTED = /^(Poll|RecordWorkerHeartbeat|Respond)/;
+const NOT_COUNTED = /^(Poll\w+Queue|RecordWorkerHeartbeat|Respond)/;
 /** The server publishes its counters this often, in milliseconds. */
 const PUBLISHED = 1200;
 

@@ -1,16 +1,11 @@
 import type { CompletedStep, Inventory } from '../protocol/checkpoint';
 import { applyChange, newInventory, type Change } from '../protocol/inventory';
 import { sizeOf } from '../protocol/json';
+import { freeze } from './freeze';
 import type { Span } from './records';
 import type { Db } from './store';
 
 export const DAMAGED_LOG = "Part of the task's log is missing from the store, or cannot be read.";
-
-export function freeze(value: unknown): void {
-  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return;
-  Object.freeze(value);
-  for (const member of Object.values(value)) freeze(member);
-}
 
 /** A task's log of changes, and the inventory that they add up to. Its values are frozen, since plans share them. */
 export class Log {

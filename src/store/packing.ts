@@ -4,7 +4,7 @@ import { digest } from '../protocol/digest';
 import { HoldpointError } from '../protocol/errors';
 import { sizeOf, type Json } from '../protocol/json';
 import { blocksTask, hasEnded } from '../protocol/status';
-import { freeze } from './log';
+import { freeze } from './freeze';
 import type { BaseRecord, CheckpointRecord, TaskRecord } from './records';
 
 // A task's record is written at each step, and its head at each seal. In a wide batch that would write every pending step

@@ -107,7 +107,7 @@ export async function withHoldpoint<Activities extends object = object>(
   given: WorkerOptions & { activities?: Activities },
   holdpoint: AttachOptions | GuardOptions<NoInfer<Activities>>,
 ): Promise<Attached> {
-  return attach(given, holdpoint as AttachOptions | GuardOptions);
+  return attach(given, holdpoint);
 }
 
 /** `isRetiring` is for a worker whose grace time keeps its activities from hearing that it is shutting down. */

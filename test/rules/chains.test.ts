@@ -190,3 +190,13 @@ describe('in a loop of quick steps', () => {
     expect(items()).toEqual(ALL);
   });
 });
+
+test('a worker keeps nothing of a task that has ended', async () => {
+  const { task, gate, workers, idle } = await midChain();
+  const { logs, running } = workers()[0]!.runtime;
+  expect([logs.size, running.size]).toEqual([1, 1]);
+  gate.open();
+  await task.result();
+  await idle();
+  expect([logs.size, running.size]).toEqual([0, 0]);
+});

@@ -1,5 +1,6 @@
 import type { ActivityCall } from '../../protocol/calls';
 import { FORMAT } from '../../protocol/checkpoint';
+import { hasEnded } from '../../protocol/status';
 import { Log } from '../../store/log';
 import type { TaskRecord } from '../../store/records';
 import type { Db } from '../../store/store';
@@ -59,7 +60,8 @@ function cacheKey(task: TaskRecord): string {
 }
 
 export function cacheLog({ execution, task, log }: TaskTransaction): void {
-  if (!log.damaged) execution.runtime.logs.set(cacheKey(task), log);
+  const isOver = hasEnded(task.head.status) && task.outbox.length === 0;
+  if (!log.damaged && !isOver) execution.runtime.logs.set(cacheKey(task), log);
 }
 
 /** Reads the task and all that bears on it, once it is sure that this is the task's store and its run. */
