@@ -3,6 +3,7 @@ import { aMoment } from '../../agent/function/turns';
 import { Streamer } from '../events/streamer';
 import { admit } from '../gate/admit';
 import { charge } from '../gate/budgets';
+import { Rollback } from '../runtime';
 import { noteHesitation, type Sequel } from './chain';
 import { record } from './record';
 import type { Run } from './run-code';
@@ -44,7 +45,8 @@ export async function takeShortcut(
   }
 
   async function change(tx: TaskTransaction): Promise<Admitted | undefined> {
-    if (planning) throw new Error('The plan has been called already.');
+    // The store is trying the transaction again, and the plan has been called already.
+    if (planning) throw new Rollback({ kind: 'declined' });
     const lateCost = await record(tx, ticket, report);
     if (Object.keys(lateCost).length > 0) charge(tx, lateCost);
     const admitted = await next(tx, ticket);
