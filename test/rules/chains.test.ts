@@ -151,19 +151,30 @@ describe('in a loop of quick steps', () => {
   });
 
   test.each(['before record', 'after record'] as const)(
-    'a failure %s repeats nothing and is counted once',
+    'a failure %s repeats no step, and each planning call is counted',
     async (place) => {
-      const { agent, items } = looping();
+      let plans = 0;
+      const { agent, items } = looping(() => plans++);
       const { start, at, trail } = await scenario({ agents: [agent] });
       const failed = at(place, { step: 'send-5' }).fail();
       const task = await start(agent, { items: 12 });
       await failed;
       expect(await task.result()).toBe(12);
       expect(items()).toEqual(ALL);
-      expect((await task.checkpoint()).spend.steps).toBe(12 + 13);
+      expect((await task.checkpoint()).spend.steps).toBe(12 + plans);
       expect((await trail(task)).filter(({ type }) => type === 'held')).toEqual([]);
     },
   );
+
+  test('a kill before that commit counts the planning call against the budget', async () => {
+    let plans = 0;
+    const { agent, items } = looping(() => plans++);
+    const { start, at, heldFor } = await scenario({ agents: [agent] });
+    void at('before record', { step: 'send-5' }).kill();
+    const task = await start(agent, { items: 12 });
+    expect(await heldFor(task, 'in-doubt')).toMatchObject({ step: 'send-5' });
+    expect((await task.checkpoint()).spend.steps).toBe(items().length + plans);
+  });
 
   test('a plan that takes its time keeps neither the result nor the gate', async () => {
     const gate = latch();

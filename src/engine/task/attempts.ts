@@ -109,6 +109,8 @@ export async function giveUpLostAttempts(tx: TaskTransaction, isReset = false): 
     const tries = attempt.step === undefined ? (tx.head.planning ??= { attempts: 0 }) : step;
     if (!tries || attempt.lookup) continue;
     tries.attempts++;
+    // After a chained step, the plan may have been called in a commit that never went through.
+    if (step && attempt.job > 0) charge(tx, { steps: 1 });
     tries.error = 'The attempt never reported back: its worker stopped, or the workflow was reset.';
     tx.audit({ type: 'attempt', step: attempt.step, outcome: 'lost', error: tries.error, cost: {} });
     if (step && attempt.claim !== undefined) await loseClaim(tx, step, attempt.claim, attempt.recovers);

@@ -4,6 +4,7 @@ import { Streamer } from '../events/streamer';
 import { admit } from '../gate/admit';
 import { charge } from '../gate/budgets';
 import { Rollback } from '../runtime';
+import { findAttempt } from './attempts';
 import { noteHesitation, type Sequel } from './chain';
 import { record } from './record';
 import type { Run } from './run-code';
@@ -24,7 +25,7 @@ export interface Admitted {
 /** How many job numbers a shortcut may use: the plan's, and the next step's. */
 export const SHORTCUT_JOBS = 2;
 
-/** Gives nothing if the commit failed, or may have. The caller then saves the report alone, which is never at the plan's mercy. */
+/** If the commit failed, or may have, it says only whether the plan was called. The caller then saves the report alone. */
 export async function takeShortcut(
   activity: Activity,
   ticket: Ticket,
@@ -67,6 +68,12 @@ export async function takeShortcut(
     streamer.close();
     const dropped = isRecorded ? undefined : planning;
     void dropped?.running.then(({ report }) => saveLate(activity, dropped.ticket, report, {}));
-    return undefined;
+    return { calledPlan: planning !== undefined };
   });
+}
+
+/** Counts the planning call of a shortcut that failed, unless its commit went through with the decision. Call it before `record`. */
+export function chargeDroppedPlan(tx: TaskTransaction, ticket: Ticket): void {
+  const isUnsaved = ticket.kind !== 'plan' && !tx.log.steps.has(ticket.step.name);
+  if (isUnsaved || findAttempt(tx, ticket.job + 1)) charge(tx, { steps: 1 });
 }

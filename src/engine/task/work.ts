@@ -9,7 +9,7 @@ import { record } from './record';
 import { runTicket } from './run-ticket';
 import { accompany } from './running';
 import { persist, saveLate, saveReport, type Activity } from './saving';
-import { SHORTCUT_JOBS, takeShortcut, type Admitted } from './shortcut';
+import { chargeDroppedPlan, SHORTCUT_JOBS, takeShortcut, type Admitted } from './shortcut';
 import type { Report, Ticket } from './tickets';
 import type { TaskTransaction } from './transaction';
 import { wokenByWorker } from './wakes';
@@ -32,13 +32,16 @@ function likelyKey(ticket: Ticket, report: Report): string | undefined {
 async function goOn(activity: Activity, ticket: Ticket, report: Report, age: () => number, isLoop: boolean) {
   const { execution } = activity;
   const sequel = (last: Ticket) => (execution.stopping() ? undefined : sequelOf(execution, last, age()));
-  const committed = isLoop && (await takeShortcut(activity, ticket, report, sequel));
-  if (committed) return committed;
+  const shortcut = isLoop ? await takeShortcut(activity, ticket, report, sequel) : { calledPlan: false };
+  if ('reply' in shortcut) return shortcut;
   const next = ticket.job + 1;
   return saveReport(
     activity,
     report,
-    (tx, report) => record(tx, ticket, report),
+    (tx, report) => {
+      if (shortcut.calledPlan) chargeDroppedPlan(tx, ticket);
+      return record(tx, ticket, report);
+    },
     (tx) => issue(tx, isLoop ? next + SHORTCUT_JOBS : next, sequel(ticket), next),
     isLoop,
   );
