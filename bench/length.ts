@@ -133,7 +133,8 @@ async function main(): Promise<boolean> {
   try {
     const config = { store: store ?? join(folder, 'store.db') };
     const temporal = { connection: environment.nativeConnection, namespace: 'default' };
-    const worker = await createWorker({ ...config, agents: [agent], temporal });
+    // Chained steps would leave no history to compare.
+    const worker = await createWorker({ ...config, agents: [agent], temporal, timeline: 'every-step' });
     const client = createClient({ ...config, client: environment.client });
     void worker.run();
     try {
