@@ -138,7 +138,9 @@ test('a long outage keeps the order across a continue-as-new, and drops only fro
   await delivery.result();
   const ids = ear.notices.map(({ id }) => Number(id));
   expect(ids[0]).toBe(0);
-  expect(ids).not.toContain(3);
+  // The head of a backlog is never dropped, and which notice is there depends on when the run hands over.
+  expect(ids.length).toBeLessThan(25);
+  expect(ids).toEqual(ids.toSorted((a, b) => a - b));
   expect(ids.slice(-19)).toEqual(Array.from({ length: 19 }, (_, n) => n + 6));
   expect((await delivery.describe()).runId).not.toBe(delivery.signaledRunId);
 });
