@@ -43,3 +43,6 @@ export interface Driver {
   prelude: string[];
   close(): Promise<void>;
 }
+
+/** A placeholder for each of a list's values. An empty list matches nothing. */
+export const marks = (list: unknown[]) => list.map(() => '?').join(', ') || 'NULL';

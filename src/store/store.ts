@@ -11,6 +11,7 @@ import type * as Records from './records';
 import { migrateStore } from './schema';
 import { tallyWaiting, type Tally } from './tally';
 import { Table, type Layout } from './table';
+import { hasOlderWorker } from './workers';
 import { TaskIndex } from './task-index';
 
 const DEFAULT_STORE = '.holdpoint/store.db';
@@ -175,10 +176,7 @@ export function storeOn(
         cache,
         read: async (task, id) => (await tables.bases.scan({ task, id }))[0],
         write: (base) => tables.bases.put(base),
-        hasOlderWorker: async () => {
-          const [workers, now] = await Promise.all([tables.workers.scan(), sql.now]);
-          return workers.some(({ doc }) => doc && doc.until > now && doc.format === undefined);
-        },
+        hasOlderWorker: async () => hasOlderWorker({ workers: tables.workers, now: await sql.now }),
       });
       const tables = tablesOf(sql, about.namespace, codecs, packer);
       const positions = eventPositions(sql, about.namespace);

@@ -1,12 +1,10 @@
 import type { PayloadCodec } from '@temporalio/common';
 import { HoldpointError } from '../protocol/errors';
-import type { Param, Sql, Statement } from './driver';
+import { marks, type Param, type Sql, type Statement } from './driver';
 import { decode, encode, isDamage, Unstorable } from './encoding';
 
 /** Few, since each count is a statement for the database to keep prepared. */
 const ROWS_PER_INSERT = 4;
-
-const marks = (list: unknown[]) => list.map(() => '?').join(', ');
 
 /** How a kind of document is filed. Only ids, names and counters become columns; the rest goes through the codec. */
 export interface Layout<Doc, Columns> {
@@ -200,7 +198,7 @@ export class Table<Doc, Columns extends Record<string, Param>> {
         params.push(wanted.from, wanted.to);
       } else {
         const values = [wanted].flat();
-        clauses.push(`${column} IN (${marks(values) || 'NULL'})`);
+        clauses.push(`${column} IN (${marks(values)})`);
         params.push(...values);
       }
     }

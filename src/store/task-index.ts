@@ -1,5 +1,5 @@
 import type { Status } from '../protocol/checkpoint';
-import type { Param, Sql } from './driver';
+import { marks, type Param, type Sql } from './driver';
 
 /** Few, since each count is a statement for the database to keep prepared. */
 const ROWS_PER_INSERT = 16;
@@ -27,7 +27,6 @@ export interface PlaceQuery {
 
 type Clause = [text: string, ...params: Param[]];
 
-const marks = (list: unknown[]) => list.map(() => '?').join(', ') || 'NULL';
 const textOf = (clauses: Clause[], joint: string) => clauses.map(([text]) => text).join(joint);
 const paramsOf = (clauses: Clause[]) => clauses.flatMap(([, ...params]) => params);
 

@@ -83,7 +83,10 @@ export function isNextQuick({ head, task, agent, now, execution }: TaskTransacti
   return execution.runtime.paces.get(paceKey(agent.name, only)) === 0;
 }
 
+/** A step that runs inside an activity of another name, which the workflow still waits for. */
+export const isChained = ({ job, step, vouched }: Attempt) => job > 0 && step !== undefined && !vouched;
+
 /** The chained steps that have turned out slow. The workflow dispatches each all the same, to give it a row in the timeline. */
 export function stragglers({ flights }: TaskRecord, now: number): Attempt[] {
-  return flights.filter(({ job, step, at, vouched }) => job > 0 && step && !vouched && now - at >= QUICK);
+  return flights.filter((attempt) => isChained(attempt) && now - attempt.at >= QUICK);
 }

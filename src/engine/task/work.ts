@@ -4,7 +4,7 @@ import { isDamage, Unstorable } from '../../store/encoding';
 import { admit, type Wanted } from '../gate/admit';
 import type { Execution } from '../runtime';
 import { isAwaited, releaseTicket } from './attempts';
-import { mayShortcut, sequelOf } from './chain';
+import { isChained, mayShortcut, sequelOf } from './chain';
 import { record } from './record';
 import { runTicket } from './run-ticket';
 import { accompany } from './running';
@@ -57,7 +57,7 @@ export async function work(execution: Execution, call: ActivityCall<'step' | 'pl
   const first = (wanted?: Wanted) => persist({ execution, call, key }, keepTrying, (tx) => issue(tx, 0, wanted));
   let latest = await first({ step });
 
-  const chained = latest.task.flights.find((attempt) => attempt.job > 0 && attempt.step === step && !attempt.vouched);
+  const chained = latest.task.flights.find((attempt) => isChained(attempt) && attempt.step === step);
   if (step && chained) {
     await accompany(execution, step, chained.holder);
     return (await first()).reply;
