@@ -4,6 +4,7 @@ import { tendIndex } from '../engine/task/inbox';
 import { supervise, SUPERVISE_EVERY, vouchers } from '../engine/task/running';
 import { tendLabels } from '../engine/task/labels';
 import { checkWorkerCodec } from '../store/codec-check';
+import { Unstorable } from '../store/encoding';
 import type { WorkerRecord } from '../store/records';
 import { undosOf } from '../agent/lookup';
 import { FORMAT } from '../protocol/checkpoint';
@@ -36,14 +37,16 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
       }),
     );
 
+  /** The codec may refuse the very text, or the size, that is being reported. Nothing else is a reason to say less. */
   async function renew(): Promise<void> {
+    const ifRefused = (shorter: () => Promise<void>) => (error: unknown) => {
+      if (!(error instanceof Unstorable)) throw error;
+      return shorter();
+    };
     const troubles = troublesOf(runtime);
-    const bare = () => put(undefined, false);
-    if (troubles.length === 0) return put().catch(bare);
-    // The codec may refuse the very text, or the size, that is being reported.
-    return put(troubles)
-      .catch(() => put(troubles.slice(0, 3).map((trouble) => ({ ...trouble, problem: WITHHELD }))))
-      .catch(bare);
+    const withheld = troubles.slice(0, 3).map((trouble) => ({ ...trouble, problem: WITHHELD }));
+    const whole = troubles.length === 0 ? put() : put(troubles).catch(ifRefused(() => put(withheld)));
+    return whole.catch(ifRefused(() => put(undefined, false)));
   }
 
   await store.read(checkWorkerCodec);
