@@ -1,6 +1,6 @@
+import { STATUSES } from '../protocol/status';
 import type { Store } from '../store/store';
 import { tasksWith } from '../store/task-pages';
-import { STATUSES } from '../store/tasks';
 
 export interface Damage {
   /** Each as "task ID", "fleet hold ID" or "budget NAME". */

@@ -1,5 +1,8 @@
 import type { Approval, Hold, Status } from './checkpoint';
 
+export const LIVE: Status[] = ['running', 'draining', 'paused'];
+export const STATUSES: Status[] = [...LIVE, 'completed', 'failed', 'cancelled'];
+
 export const HOLD_KINDS: Hold['kind'][] = ['operator', 'fleet', 'budget', 'approval', 'in-doubt', 'failure'];
 
 export function hasEnded(status: Status): boolean {

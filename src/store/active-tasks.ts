@@ -1,10 +1,10 @@
+import { LIVE, STATUSES } from '../protocol/status';
 import { DAY, endedOn, isLabelled, UNREAD } from './labels';
 import type { TaskRecord } from './records';
 import type { Store } from './store';
 import type { Place, PlaceQuery } from './task-index';
 import { PAGE, readListed, type Listed } from './task-list';
 import { tasksWith } from './task-pages';
-import { LIVE, STATUSES } from './tasks';
 
 async function* tasksLabelled(store: Store, label: string, createdBefore: number): AsyncGenerator<TaskRecord> {
   let after: Place | undefined = { id: '', created: Math.min(createdBefore, Number.MAX_SAFE_INTEGER) };

@@ -1,10 +1,10 @@
 import type { PayloadCodec } from '@temporalio/common';
 import { HoldpointError } from '../protocol/errors';
+import { STATUSES } from '../protocol/status';
 import type { Param } from './driver';
 import { decode, encode, ignoreDamage } from './encoding';
 import type { Db, Tables } from './store';
 import type { Row } from './table';
-import { STATUSES } from './tasks';
 import { TRIPWIRE } from './workers';
 
 // Whether a process has the codec that the store's rows were written with. One row that it cannot read proves nothing,

@@ -1,10 +1,11 @@
 import type { Hold, Status } from '../protocol/checkpoint';
 import { selects } from '../protocol/selector';
+import { STATUSES } from '../protocol/status';
 import { holdKinds, isLabelled, labelOf, UNREAD } from './labels';
 import type { TaskRecord } from './records';
 import type { Db, Store } from './store';
 import type { Place, PlaceQuery } from './task-index';
-import { checkLegible, scanTasks, STATUSES, unknownTask, type DamagedTask } from './tasks';
+import { checkLegible, scanTasks, unknownTask, type DamagedTask } from './tasks';
 
 /** The most records that are decoded at once. */
 export const PAGE = 256;

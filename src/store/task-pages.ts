@@ -1,7 +1,8 @@
 import type { Status } from '../protocol/checkpoint';
+import { LIVE } from '../protocol/status';
 import type { TaskRecord } from './records';
 import type { Db, Store } from './store';
-import { LIVE, scanTasks, type DamagedTask, type TaskRows } from './tasks';
+import { scanTasks, type DamagedTask, type TaskRows } from './tasks';
 
 /**
  * Tasks of these statuses created at `from` or later, oldest first, and where the next page starts if there may be one.

@@ -9,9 +9,6 @@ import { Log } from './log';
 import type { Span, TaskRecord } from './records';
 import type { Db } from './store';
 
-export const LIVE: Status[] = ['running', 'draining', 'paused'];
-export const STATUSES: Status[] = [...LIVE, 'completed', 'failed', 'cancelled'];
-
 /** Hashed, since a step's name may be a model's text and a workflow id goes round the codec. */
 export function childId(parent: string, step: string): string {
   return `${parent}/${shortId('child', step)}`;

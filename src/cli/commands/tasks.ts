@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
 import type { Budget } from '../../protocol/budget';
 import type { Hold, Status } from '../../protocol/checkpoint';
-import { HOLD_KINDS } from '../../protocol/status';
+import { HOLD_KINDS, STATUSES } from '../../protocol/status';
 import type { Tenant } from '../../protocol/tenant';
 import { safe } from '../../present/text';
 import { duration, nonEmpty, repeated, someOf, wholeNumber } from '../flags';
 import { readJson } from '../input';
 import { action, type Session } from '../session';
-
-const STATUSES: Status[] = ['running', 'draining', 'paused', 'completed', 'failed', 'cancelled'];
 
 interface StartFlags {
   id: string;

@@ -1,10 +1,9 @@
-import { HOLD_KINDS } from '../../protocol/status';
+import { HOLD_KINDS, STATUSES } from '../../protocol/status';
 import { LABELLED, labellingProgress, labelOf, lastingLabels, passingLabels, UNREAD } from '../../store/labels';
 import type { TaskRecord } from '../../store/records';
 import type { Db, Store } from '../../store/store';
 import type { Place } from '../../store/task-index';
 import { PAGE, readListed } from '../../store/task-list';
-import { STATUSES } from '../../store/tasks';
 import { hasOlderWorker, TRIPWIRE } from '../../store/workers';
 
 // Keeps the index that lists read in step with the tasks.
