@@ -34,7 +34,7 @@ const agent = defineAgent({
   async plan({ messages, stream }) {
     if (messages.length === 0) return { wait: { message: true } };
     // Each token is the time at which it was written.
-    for (let n = 0; n < TOKENS; n++) await sleep(TOKEN_GAP).then(() => stream.text(`${now()} `));
+    for (let n = 0; n < TOKENS; n++) await sleep(TOKEN_GAP).then(() => stream?.text(`${now()} `));
     return { done: null };
   },
 });

@@ -17,10 +17,14 @@ const layers = {
   workflows: ['protocol', 'present'],
   client: ['protocol', 'present', 'agent', 'store', 'engine', 'tracing'],
   worker: ['protocol', 'present', 'agent', 'store', 'engine', 'activities', 'workflows', 'client'],
+  access: ['protocol', 'present', 'agent', 'store', 'client'],
   // Each framework is an optional peer, so no wrapper may load another's.
   wrap: ['protocol', 'present', 'agent', 'tracing'],
   mcp: ['protocol', 'agent', 'wrap'],
   ai: ['protocol', 'present', 'agent', 'tracing', 'wrap', 'mcp'],
+  'openai-agents': ['protocol', 'agent', 'wrap'],
+  langchain: ['protocol', 'agent', 'wrap'],
+  mastra: ['protocol', 'agent', 'wrap'],
 };
 
 const layerOf = (path) => relative(src, path).split(sep)[0];

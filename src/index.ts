@@ -8,8 +8,10 @@ export type { Stream } from './agent/stream';
 export { effect, tool } from './agent/tool';
 export type {
   ApprovalPolicy,
+  ApprovalRules,
   Effect,
   EffectContext,
+  EffectDefinition,
   EffectOptions,
   Lookup,
   Tool,

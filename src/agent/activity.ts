@@ -7,7 +7,7 @@ import { nameSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 import { defineAgent, type Agent } from './agent';
 import { aFunction, type Retry } from './options';
-import { effect, type ApprovalPolicy, type EffectOptions, type Lookup } from './tool';
+import { effect, type ApprovalPolicy, type EffectDefinition, type Lookup } from './tool';
 
 /** How one of your own Temporal activities is guarded. `Args` are its arguments. */
 export interface ActivityGuard<Args extends unknown[] = never[], Result = unknown> {
@@ -54,10 +54,19 @@ export interface Guard {
   notApplied?: (error: unknown, ...args: unknown[]) => unknown;
 }
 
+const noStarter = z
+  .unknown()
+  .refine((given) => !given, 'holdpoint does not know who started your workflow, so leave it out')
+  .optional();
+
 const guardSchema = z.strictObject({
   key: aFunction,
   approval: z
-    .union([z.boolean(), aFunction, z.looseObject({ when: aFunction.optional(), notStarter: z.never().optional() })])
+    .union([
+      z.boolean(),
+      aFunction,
+      z.looseObject({ when: aFunction.optional(), notStarter: noStarter, inline: noStarter }),
+    ])
     .optional(),
   edit: z.union([z.boolean(), aFunction]).optional(),
   describe: aFunction.optional(),
@@ -144,7 +153,7 @@ export function defineGuard(name: string, given: unknown, carrier: Carrier): Gua
     },
   };
   try {
-    const tools = { [name]: effect(options as EffectOptions<z.ZodType, unknown>) };
+    const tools = { [name]: effect(options as EffectDefinition<z.ZodType, unknown>) };
     const agent = defineAgent({ name, version: 1, input: z.unknown(), tools, plan: () => ({ fail: refusal }) });
     return { agent, taskQueue, notApplied };
   } catch (error) {

@@ -5,8 +5,7 @@ import { BUILT_IN } from '../protocol/names';
 import { nameSchema, parseDefinition } from '../protocol/parse';
 import type { Duration } from '../protocol/time';
 import { aFunction, aSchema, retrySchema, timeoutSchema, type Retry } from './options';
-import type { Agent, Decision, PlanContext, Saved, Tools } from './plan';
-import type { Streaming } from './stream';
+import type { Agent, Plan, Saved, Tools } from './plan';
 import { programOf, type Extras, type Source } from './function/program';
 import type { RunContext } from './function/types';
 
@@ -23,9 +22,7 @@ export interface AgentOptions<Schema extends z.ZodType, T extends Tools, State, 
   tools: T;
   /** The schema of the agent's own state, and what a new task starts with. Any JSON, starting at `null`, unless set. */
   state?: { schema: z.ZodType<State>; initial: NoInfer<State> };
-  plan: (
-    context: Streaming<PlanContext<z.output<Schema>, NoInfer<T>, NoInfer<State>>>,
-  ) => Decision<NoInfer<T>, NoInfer<State>, Result> | Promise<Decision<NoInfer<T>, NoInfer<State>, Result>>;
+  plan: Plan<z.output<Schema>, NoInfer<T>, NoInfer<State>, Result>;
   /** For one planning call. The timeout is ten minutes, unless set. */
   planning?: { timeout?: Duration; retry?: Retry };
   /** A step out of attempts holds the task, or with `'plan'` goes straight to the plan as failed. */

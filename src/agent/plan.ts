@@ -86,6 +86,7 @@ export interface PlanContext<Input = unknown, T extends Tools = Tools, State = J
   /** Counts a cost, such as a model call's, even if the plan then throws. */
   spend: (cost: Cost) => void;
   signal: AbortSignal;
+  /** holdpoint always gives it. A context that a test makes may leave it out. */
   stream?: Stream;
 }
 

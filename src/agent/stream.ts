@@ -6,9 +6,6 @@ export interface Stream {
   withdraw: () => void;
 }
 
-/** A context as holdpoint gives it. One that a test makes may leave the stream out. */
-export type Streaming<Context> = Context & { stream: Stream };
-
 const ignore = () => undefined;
 
 export const SILENT: Stream = { text: ignore, reasoning: ignore, withdraw: ignore };

@@ -6,7 +6,7 @@ import { durationSchema, nameSchema, parseDefinition } from '../protocol/parse';
 import { withTenant, type Tenant } from '../protocol/tenant';
 import type { Duration } from '../protocol/time';
 import { aFunction, aSchema, retrySchema, timeoutSchema, type Retry, type RetryRule } from './options';
-import type { Stream, Streaming } from './stream';
+import type { Stream } from './stream';
 import type { Stored } from './stored';
 
 export interface ToolContext extends Tenant {
@@ -21,6 +21,7 @@ export interface ToolContext extends Tenant {
   saveProgress: (progress: Json) => Promise<void>;
   /** Reports a cost that is known only now. It takes the place of the declared `cost`, unit by unit. */
   spend: (cost: Cost) => void;
+  /** holdpoint always gives it. A context that a test makes may leave it out. */
   stream?: Stream;
 }
 
@@ -45,14 +46,14 @@ interface CallOptions<Schema extends z.ZodType> {
 export interface ToolOptions<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
   /** A quick read, which may run straight after its planning call with no round trip to Temporal. */
   cheap?: boolean;
-  run: (input: z.output<Schema>, context: Streaming<ToolContext>) => Result | Promise<Result>;
+  run: (input: z.output<Schema>, context: ToolContext) => Result | Promise<Result>;
 }
 
 export interface ApprovalPolicy<Input> {
   /** Only `false` skips approval. */
-  when?: (input: Input, tenant: Tenant) => boolean;
-  /** Who may decide. Anyone, unless set. If a function throws or names too few, the task holds. */
-  approvers?: string[] | ((input: Input, tenant: Tenant) => string[]);
+  when?: (input: Input) => boolean;
+  /** Who may decide. Anyone, unless set. */
+  approvers?: string[];
   /** How many distinct people must approve. One rejection is final. */
   count?: number;
   /** The person who started the task may not approve. */
@@ -70,13 +71,21 @@ export interface ApprovalPolicy<Input> {
   staleAfter?: Duration;
 }
 
+/** A policy whose rules may look at the tenant, and choose the approvers for each call. */
+export interface ApprovalRules<Input> extends Omit<ApprovalPolicy<Input>, 'when' | 'approvers'> {
+  /** Only `false` skips approval. */
+  when?: (input: Input, tenant: Tenant) => boolean;
+  /** Who may decide. Anyone, unless set. If a function throws or names too few, the task holds. */
+  approvers?: string[] | ((input: Input, tenant: Tenant) => string[]);
+}
+
 export type Lookup<Result> = { applied: true; result: Result } | { applied: false } | { applied: 'unknown' };
 
 /** How to take an effect back. It is an effect too, with a key of its own. */
 export interface UndoOptions<Input, Result> {
   /** `result` is the effect's, as it was stored. */
   run(input: Input, result: Result, context: EffectContext): unknown;
-  approval?: boolean | ((input: Input, tenant: Tenant) => boolean) | ApprovalPolicy<Input>;
+  approval?: boolean | ((input: Input, tenant: Tenant) => boolean) | ApprovalRules<Input>;
   /** Not inherited from the effect, since another endpoint may have other guarantees. */
   recover?: {
     retryWithin?: Duration;
@@ -92,8 +101,9 @@ export interface UndoOptions<Input, Result> {
   retry?: Retry;
 }
 
-export interface EffectOptions<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
-  approval?: boolean | ((input: z.output<Schema>, tenant: Tenant) => boolean) | ApprovalPolicy<z.output<Schema>>;
+/** All that `effect` takes. */
+export interface EffectDefinition<Schema extends z.ZodType, Result> extends CallOptions<Schema> {
+  approval?: boolean | ((input: z.output<Schema>, tenant: Tenant) => boolean) | ApprovalRules<z.output<Schema>>;
   /** The call in a line, such as "Refund $80.00 to order 1001". People are shown it beside the input. */
   describe?: (input: z.output<Schema>, tenant: Tenant) => string;
   /** Whether a reviewer may approve with another input. None may, unless set. A rule allows an edit by returning `true`, and may refuse it with a reason. */
@@ -111,11 +121,21 @@ export interface EffectOptions<Schema extends z.ZodType, Result> extends CallOpt
   };
   /** How long after its timeout a request could still land. One minute, unless set. */
   settle?: Duration;
-  run: (input: z.output<Schema>, context: Streaming<EffectContext>) => Result | Promise<Result>;
+  run: (input: z.output<Schema>, context: EffectContext) => Result | Promise<Result>;
   /** Runs if the effect was applied, and its task is then cancelled or fails. */
   undo?:
     | UndoOptions<z.output<Schema>, Stored<NoInfer<Result>>>['run']
     | UndoOptions<z.output<Schema>, Stored<NoInfer<Result>>>;
+}
+
+/** An effect's definition whose rules look at the call alone, so that your own code can call them with no tenant. */
+export interface EffectOptions<Schema extends z.ZodType, Result> extends Omit<
+  EffectDefinition<Schema, Result>,
+  'approval' | 'edit'
+> {
+  approval?: boolean | ((input: z.output<Schema>) => boolean) | ApprovalPolicy<z.output<Schema>>;
+  /** Whether a reviewer may approve with another input. None may, unless set. */
+  edit?: boolean | ((edited: z.output<Schema>, asked: z.output<Schema>) => boolean);
 }
 
 /** What every entry of an agent's `tools` has. */
@@ -247,7 +267,7 @@ function undoOf({ input, timeout, settle, retry }: Effect, given: unknown): Effe
 
 /** A tool that changes the outside world. It is applied at most once for each step. */
 export function effect<Schema extends z.ZodType, Result>(
-  options: EffectOptions<Schema, Result>,
+  options: EffectDefinition<Schema, Result>,
 ): Effect<z.input<Schema>, Result> {
   const { undo, ...parsed } = parseDefinition(effectSchema, options, 'effect');
   const code = { ...parsed, kind: 'effect' } as Effect<z.input<Schema>, Result>;

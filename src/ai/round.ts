@@ -230,7 +230,7 @@ export class Round {
   private stall(problem = ''): Decision {
     if (++this.position.stalls <= STALLS) return AGAIN;
     throw hopeless(
-      `The model gave ${this.position.stalls} replies running of which nothing could be used. ` +
+      `The model gave ${this.position.stalls} replies in a row of which nothing could be used. ` +
         `Resume to ask it again, after a message if it needs help. The last: ${problem}`,
     );
   }

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { NotApplied } from '../agent/errors';
-import type { Effect, EffectOptions, Tool } from '../agent/tool';
+import type { Effect, EffectDefinition, Tool } from '../agent/tool';
 import { messageOf } from '../protocol/errors';
 import { parseDefinition } from '../protocol/parse';
 import { fromJsonSchema } from '../wrap/json-schema';
@@ -42,7 +42,7 @@ export interface McpToolsOptions {
   overrides?: Record<string, ToolOverride | false>;
   /** For every tool, under its own override. A read-only tool takes only `timeout` and `retry`. */
   defaults?: Pick<
-    EffectOptions<z.ZodType<Record<string, unknown>>, unknown>,
+    EffectDefinition<z.ZodType<Record<string, unknown>>, unknown>,
     'timeout' | 'retry' | 'approval' | 'edit' | 'settle'
   > & {
     /** Whether this error, which the server gave as a result, proves that nothing was changed. */

@@ -20,6 +20,7 @@ export interface TestEnvironmentOptions extends Pick<
   | 'plugins'
   | 'interceptors'
   | 'notifiers'
+  | 'currency'
   | 'heartbeatTimeout'
   | 'timeline'
 > {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { AttemptError, NotApplied } from '../agent/errors';
 import { effect, tool } from '../agent/tool';
-import type { Effect, EffectOptions, Tool, ToolContext, ToolOptions } from '../agent/tool';
+import type { Effect, EffectDefinition, Tool, ToolContext, ToolOptions } from '../agent/tool';
 import { HoldpointError, messageOf } from '../protocol/errors';
 import { legibleForm } from '../protocol/json-form';
 import { parseDefinition } from '../protocol/parse';
@@ -15,7 +15,7 @@ export type ToolOverride<Input = Record<string, unknown>, Result = unknown> =
       readOnly?: false;
       /** Whether this error proves that nothing was changed. Any other leaves the outcome in doubt. */
       notApplied?: (error: unknown) => boolean;
-    } & Omit<EffectOptions<z.ZodType<Input>, Result>, Given>);
+    } & Omit<EffectDefinition<z.ZodType<Input>, Result>, Given>);
 
 /** A tool from elsewhere, in the terms that all adapters share. */
 export interface Foreign {

@@ -84,3 +84,14 @@ test('the reference has every error code, and the schema file is the generated o
   expect(codes.filter((code) => !read('docs/reference/errors.md').includes(`\`${code}\``))).toEqual([]);
   expect(JSON.parse(read('docs/checkpoint.schema.json'))).toEqual(checkpointJsonSchema());
 });
+
+test('the API page has every exported name', () => {
+  const names = readdirSync(join(projectRoot, 'api')).flatMap((report) =>
+    [...read(`api/${report}`).matchAll(/^export (?:class|const|function|interface|type) (\w+)/gm)].map(
+      ([, name]) => name,
+    ),
+  );
+  expect(names.length).toBeGreaterThan(100);
+  const page = read('docs/reference/api.md');
+  expect(names.filter((name) => !new RegExp(`\`(new )?${name}\\b`).test(page))).toEqual([]);
+});

@@ -589,6 +589,8 @@ test('what cannot be guarded is refused, and nothing runs', async () => {
   await expect(attach(undefined)).rejects.toThrow('Give the agents to serve, the activities to guard, or both');
   await expect(attach({ pya: { key } })).rejects.toThrow('no activity pya to guard (it has: pay)');
   await expect(attach({ pay: {} })).rejects.toThrow('activities.pay.key');
+  for (const rule of ['notStarter', 'inline'])
+    await expect(attach({ pay: { key, approval: { [rule]: true } } })).rejects.toThrow('who started your workflow');
   await expect(attach({ pay: { key, aproval: true } })).rejects.toThrow('aproval');
   await expect(attach({ pay: { key, recover: {} } })).rejects.toThrow('activities.pay.recover');
   await expect(attach({ pay: { key, taskQueue: 'other' } })).rejects.toThrow('would run it unguarded');

@@ -75,7 +75,7 @@ test('a rejected purchase is put to reviewers twice at most, until a person says
   );
   for (const step of ['buy-1.1', 'buy-2.1'])
     await task.reject((await heldFor(task, 'approval', { step })).request, { by: 'reviewer' });
-  expect((await heldFor(task, 'failure')).reason).toMatch(/4 replies running.*rejected twice/);
+  expect((await heldFor(task, 'failure')).reason).toMatch(/4 replies in a row.*rejected twice/);
   expect(asked).toHaveLength(6);
   await task.message('You may ask once more.');
   await task.resume();

@@ -5,7 +5,6 @@ import type { Duration } from '../../protocol/time';
 import type { Retry } from '../options';
 import type { InputOf, ResultOf, Tools } from '../plan';
 import type { Stored } from '../stored';
-import type { Streaming } from '../stream';
 import type { ToolContext } from '../tool';
 
 export interface StepOptions {
@@ -41,7 +40,7 @@ export interface StepFunction<T extends Tools = Tools> {
   /** Runs code that changes nothing outside, such as a model call, and gives its recorded result on every replay. */
   record<Result>(
     name: string,
-    code: (context: Streaming<ToolContext>) => Result | Promise<Result>,
+    code: (context: ToolContext) => Result | Promise<Result>,
     options?: RecordOptions,
   ): Promise<Stored<Result>>;
   /** For a time, or until one. It takes up no worker. */
