@@ -5,8 +5,8 @@ import { z } from 'zod';
 export const STAGES = ['running', 'paused', 'parked', 'in-doubt', 'continued', 'completed'] as const;
 
 /** The agent that the fixtures were recorded with. `charge` is told of each call, by task and step. */
-export function fixtureAgent(charge: (call: string) => unknown) {
-  const look = tool({ input: z.int(), run: (n) => n });
+export function fixtureAgent(charge: (call: string) => unknown, looking?: () => unknown) {
+  const look = tool({ input: z.int(), run: async (n) => (await looking?.(), n) });
   const buy = effect({
     input: z.object({ cents: z.int() }),
     approval: ({ cents }) => cents > 100,
