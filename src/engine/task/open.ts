@@ -15,7 +15,7 @@ import { begin, newTask } from './create';
 import { giveUpLostAttempts } from './attempts';
 import { holdFailure } from './outcomes';
 import type { Execution } from '../runtime';
-import { transact } from './transact';
+import { isTakeOver, transact } from './transact';
 import type { TaskTransaction } from './transaction';
 import { tryValidate } from '../checkpoint/validate';
 
@@ -99,13 +99,12 @@ export async function open(execution: Execution, call: ActivityCall<'open'>, sea
       anyRun: true,
       create: start.existing ? undefined : (db: Db) => ((creating = true), create(execution, db, start)),
     };
-    const { reply, value: fingerprint } = await transact(
-      execution,
-      call,
-      (tx) => own(tx, call, start).then(() => tx.task.fingerprint),
-      options,
-    );
+    const change = (tx: TaskTransaction) => own(tx, call, start).then(() => isTakeOver(tx));
+    const { reply, task, value: tookOver } = await transact(execution, call, change, options);
+    const { fingerprint } = task;
     if (reply.kind === 'done') reply.view.settings = { fingerprint, heartbeat, searchable, private: hidden };
+    // This run may have been closed since it called. The one that is open must then finish the drain.
+    if (tookOver && task.head.status === 'draining') void execution.wake();
     return reply;
   } catch (thrown) {
     const error = thrown instanceof Unstorable && creating ? new Refusal('invalid-input', thrown.message) : thrown;
