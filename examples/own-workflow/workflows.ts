@@ -12,6 +12,7 @@ export async function checkout(order: Order): Promise<string> {
     return `Paid with ${(await pay(order)).id}.`;
   } catch (error) {
     if (!(error instanceof ActivityFailure && error.cause instanceof ApplicationFailure)) throw error;
+    if (error.cause.type === 'holdpoint-in-doubt') return `May have been paid: ${error.cause.message}`;
     return `Not paid: ${error.cause.message}`;
   }
 }

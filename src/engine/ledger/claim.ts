@@ -105,7 +105,8 @@ export async function admitEffect(tx: TaskTransaction, prepared: PreparedStep<Ef
       return void holdInDoubt(tx, step, entry);
     case 'conflict': {
       const problem = `Its key was claimed by step ${entry.step} of task ${entry.task} with another input`;
-      return void giveUp(tx, step, `${problem}. A key names one call for good: give this call a key of its own.`);
+      const remedy = 'Give this call another key only if both calls may take effect';
+      return void giveUp(tx, step, `${problem}. A key names one call for good. ${remedy}.`);
     }
   }
 }
