@@ -56,7 +56,7 @@ export interface Guard {
 
 const noStarter = z
   .unknown()
-  .refine((given) => !given, 'holdpoint does not know who started your workflow, so leave it out')
+  .refine((given) => !given, 'it needs to know who started your workflow, and holdpoint does not. Leave it out')
   .optional();
 
 const guardSchema = z.strictObject({

@@ -1,4 +1,4 @@
-import type { Checkpoint, Head, Hold, Status } from '../protocol/checkpoint';
+import type { Checkpoint, Head, Hold } from '../protocol/checkpoint';
 import { digest, shortId } from '../protocol/digest';
 import { HoldpointError } from '../protocol/errors';
 import { isObject } from '../protocol/json';

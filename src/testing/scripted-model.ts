@@ -71,6 +71,8 @@ async function* partsOf(
  * Not a language model: it replies from a script, for tests and demonstrations. It keeps no state, and finds its place
  * in the script from the conversation, so it goes on correctly on a new worker. It streams a word at a time, `pace` milliseconds apart.
  */
+export function scriptedModel(script: Script, options: { pace?: number }): Model;
+export function scriptedModel(script: Script): Model;
 export function scriptedModel(script: Script, { pace = 0 }: { pace?: number } = {}): Model {
   const model: Model = {
     specificationVersion: 'v3',

@@ -37,16 +37,15 @@ export async function announce(runtime: Runtime, taskQueue: string, guards = fal
       }),
     );
 
-  /** The codec may refuse the very text, or the size, that is being reported. Nothing else is a reason to say less. */
+  /** The codec may refuse the very text, or the size, that is being reported. Only its refusal is a reason not to vouch. */
   async function renew(): Promise<void> {
-    const ifRefused = (shorter: () => Promise<void>) => (error: unknown) => {
-      if (!(error instanceof Unstorable)) throw error;
-      return shorter();
-    };
     const troubles = troublesOf(runtime);
     const withheld = troubles.slice(0, 3).map((trouble) => ({ ...trouble, problem: WITHHELD }));
-    const whole = troubles.length === 0 ? put() : put(troubles).catch(ifRefused(() => put(withheld)));
-    return whole.catch(ifRefused(() => put(undefined, false)));
+    const vouching = troubles.length === 0 ? put() : put(troubles).catch(() => put(withheld));
+    return vouching.catch((error: unknown) => {
+      if (!(error instanceof Unstorable)) throw error;
+      return put(undefined, false);
+    });
   }
 
   await store.read(checkWorkerCodec);

@@ -29,7 +29,7 @@ export function features(tell: (call: string) => unknown) {
   const model = (who: string) =>
     scriptedModel(({ turn, results }) => {
       tell(`${who} model ${turn}`);
-      if (turn >= 2) return `I have the ${results[0]!.value}.`;
+      if (turn >= 2) return `I have the ${results[0]!.value as string}.`;
       return {
         text: `Turn ${turn}.`,
         calls: [{ tool: 'buy', input: { cents: turn === 0 ? 50 : 500 }, id: `call-${turn}` }],

@@ -9,6 +9,7 @@ import type {
   ToolContext,
   ToolOptions,
 } from 'holdpoint';
+import { scriptedModel } from 'holdpoint/testing';
 import { z } from 'zod';
 
 const Order = z.object({ cents: z.int() });
@@ -51,3 +52,5 @@ const buyer: AgentOptions<typeof Order, typeof tools, null, string> = {
 };
 export const plan: Plan<Order, typeof tools, null, string> = buyer.plan;
 export const agent = defineAgent(buyer);
+
+export const models = [['Yes.'], ['No.']].map(scriptedModel);
