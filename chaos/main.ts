@@ -7,7 +7,7 @@ import { stretchTimes, type Subject } from './terms';
 const USAGE = 'Usage: npm run chaos -- [--seed TEXT] [--short] [--only sqlite,postgres,plain,guarded] [--json]';
 const EVIDENCE = '.holdpoint/chaos.json';
 /** How many times each store meets each blow in the full run. */
-const PASSES = 6;
+const PASSES = 7;
 
 function scriptsOf(seed: string, short: boolean): Script[] {
   const dice = diceOf(seed);
