@@ -152,6 +152,7 @@ export async function send(
   }
   parseCommand(name, payload);
   const deadline = deadlineOf(timeout);
+  const goesAtOnce = () => workflow.link.hasStore || name === 'pause' || name === 'cancel';
 
   /** `status` is the task's at the verdict or later, if that is known. */
   async function verdictOf(to: TaskWorkflow): Promise<{ verdict: Verdict; status?: Status }> {
@@ -163,7 +164,7 @@ export async function send(
       if (record) ({ status } = task.head);
       return record?.verdict;
     }
-    const verdict = await watch(to, { id, deadline, meanwhile: queued, stored }, async (standing) => {
+    const answered: Promise<Verdict> = watch(to, { id, deadline, meanwhile: queued, stored }, async (standing) => {
       if (standing.queued) return undefined;
       if (standing.verdict && !(resends > 0 && standing.verdict.code === 'task-ended')) {
         ({ status } = standing);
@@ -172,6 +173,8 @@ export async function send(
       // Later commands have pushed its verdict out of the workflow's list. The store still has it.
       if (++resends > RESENDS && !standing.verdict)
         return (await storedVerdict(to, name, id, payload).catch(() => undefined)) ?? unread(to, name, id);
+      if (resends === 1 && !standing.verdict && !goesAtOnce())
+        await turnsAt(to.link, to.id).toResend(deadline, answered);
       if (!standing.verdict && (await signal(to, name, id, payload).catch(() => true))) return undefined;
       return (await storedVerdict(to, name, id, payload)) ?? standing.verdict ?? tooLate(to, name, fields.request);
     }).catch((error: unknown) => {
@@ -179,14 +182,14 @@ export async function send(
       const sentence = closed ? `The ${name} may or may not have been applied.` : queued;
       return saying(sentence, { tookEffect: closed ? 'unknown' : 'queued', commandId: id })(error);
     });
+    const verdict = await answered;
     return { verdict, status };
   }
 
   async function deliver(to: TaskWorkflow): Promise<Verdict> {
     // A parent's copy of an answer can end the child before this one arrives, and the child then has its verdict.
     const exchange = async () => ((await signal(to, name, id, payload)) || to !== workflow) && verdictOf(to);
-    const goesAtOnce = to.link.hasStore || name === 'pause' || name === 'cancel';
-    const answer = await (goesAtOnce ? exchange() : turnsAt(to.link, to.id).command(exchange));
+    const answer = await (goesAtOnce() ? exchange() : turnsAt(to.link, to.id).command(exchange));
     if (!answer) {
       const earlier = options.id !== undefined && (await storedVerdict(to, name, id, payload).catch(() => undefined));
       if (earlier && earlier.to !== undefined) return deliver(new TaskWorkflow(to.link, earlier.to));

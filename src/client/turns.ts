@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { Link } from './link';
 
 // The server buffers one query for a workflow and rejects the rest, and a workflow remembers only its latest verdicts.
@@ -6,12 +7,14 @@ import type { Link } from './link';
 const UNANSWERED = 8;
 /** If no verdict comes for this long there may be no worker, and every command must then be queued with Temporal. */
 const STALL = 1000;
+const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** What one client has under way for one task. */
 class Turns {
   private lastQuery?: Promise<unknown>;
   private commands = 0;
   private readonly waiting: (() => void)[] = [];
+  private readonly resending = pLimit(UNANSWERED);
   private stall?: NodeJS.Timeout;
 
   constructor(private readonly forget: () => void) {}
@@ -44,6 +47,14 @@ class Turns {
       this.letGo(1);
       this.tidy();
     }
+  }
+
+  /** Waits, until the deadline at most, to send a command again for its verdict. In a crowd each would push out the others'. */
+  toResend(deadline: number, answered: Promise<unknown>): Promise<void> {
+    return new Promise((go) => {
+      const timer = setTimeout(go, Math.min(Math.max(deadline - Date.now(), 0), LONGEST_TIMER)).unref();
+      void this.resending(() => (clearTimeout(timer), go(), answered.catch(() => undefined)));
+    });
   }
 
   private letGo(count: number): void {

@@ -59,7 +59,7 @@ async function stepping({ kind, hasStore = true }: { kind?: (typeof STORES)[numb
   }
   const count = (method: string) => wire.calls.filter((call) => call === method).length;
   const longPoll = () => eventually(() => count('GetWorkflowExecutionHistory'));
-  return { ...made, step, wire, start, count, longPoll };
+  return { ...made, agent, step, wire, start, count, longPoll };
 }
 
 test.each(STORES)('a client with the store asks nothing of Temporal while a step runs (%s)', async (kind) => {
@@ -117,4 +117,17 @@ test.each([true, false])('40 commands at once are each sent once (with the store
   expect(wire.mostQueries).toBeLessThanOrEqual(1);
   // A stall of a second lets the rest go together, and a few verdicts may then be asked for again.
   expect(count('SignalWorkflowExecution')).toBeLessThan(60);
+});
+
+test('with no store, each of 60 commands that were queued while no worker ran gets its verdict', async () => {
+  const { start, step, count, worker, startWorker, agent } = await stepping({ hasStore: false });
+  const { own, task } = await start(false);
+  step.open();
+  await own.pause();
+  await worker!.shutdown();
+  const verdicts = Promise.all(Array.from({ length: 60 }, (_, n) => task.message(n)));
+  await eventually(() => count('SignalWorkflowExecution') >= 60);
+  await startWorker([agent]);
+  expect((await verdicts).map(({ outcome }) => outcome)).toEqual(Array(60).fill('accepted'));
+  expect((await own.checkpoint()).messages).toHaveLength(60);
 });
