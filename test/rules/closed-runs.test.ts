@@ -14,7 +14,7 @@ async function withLateCall({ client, at, terminate }: Scenario, id: string) {
   return late;
 }
 
-test("a closed run's late call that cannot seal the task does not take it", async () => {
+test("a closed run's late call that cannot seal the task has the open run seal it", async () => {
   const parts = await restocking();
   const { task } = await parts.startPaused();
   const late = await withLateCall(parts, task.id);
@@ -23,7 +23,7 @@ test("a closed run's late call that cannot seal the task does not take it", asyn
   late.open();
   await failed;
   await parts.advance('1m');
-  expect(await task.checkpoint()).toEqual(before);
+  expect(await task.checkpoint()).toMatchObject({ status: 'paused', sequence: before.sequence + 1 });
   await task.resume();
   expect(await task.result()).toEqual(TEA_RESTOCKED);
   expect(parts.shop.charges).toHaveLength(1);
@@ -49,4 +49,35 @@ test("a closed run's late call that begins a drain has the open run finish it", 
   await task.resume();
   await parts.advance('30d');
   expect(await task.result()).toBeNull();
+});
+
+test("the open run hears of a closed run's late call that seals the task at once", async () => {
+  const run = ({ step }) => step.sleep('nap', '30d');
+  const sleeper = defineAgent({ name: 'sleeper', version: 1, input: z.null(), tools: {}, run });
+  const parts = await scenario({ agents: [sleeper] });
+  const task = await parts.start(sleeper, null);
+  const late = await withLateCall(parts, task.id);
+  await task.resume();
+  await parts.idle();
+  late.open();
+  await parts.advance('1m');
+  expect((await task.checkpoint()).status).toBe('paused');
+});
+
+test('a restored task whose log is damaged can still be cancelled', async () => {
+  const { client, startPaused, at, tamper, terminate, addWorker, advance } = await restocking();
+  const { task } = await startPaused();
+  void at('call', { call: 'plan' }).freeze();
+  await task.resume();
+  await terminate(task.id);
+  await tamper((db) => db.changes.delete({ task: task.id, n: 1 }));
+  await addWorker();
+  void client.restore(task.id).catch(() => undefined);
+  await advance('1m');
+  expect(await task.checkpoint()).toMatchObject({
+    status: 'draining',
+    problem: expect.stringContaining('could not be sealed'),
+  });
+  await task.cancel({ undo: false });
+  expect((await task.checkpoint()).status).toBe('cancelled');
 });

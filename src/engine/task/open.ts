@@ -15,7 +15,7 @@ import { begin, newTask } from './create';
 import { giveUpLostAttempts } from './attempts';
 import { holdFailure } from './outcomes';
 import type { Execution } from '../runtime';
-import { isTakeOver, transact } from './transact';
+import { transact } from './transact';
 import type { TaskTransaction } from './transaction';
 import { tryValidate } from '../checkpoint/validate';
 
@@ -62,11 +62,12 @@ async function takeOver(tx: TaskTransaction, start: Start): Promise<void> {
     tx.send({ kind: 'start', task: child.task, agent: child.agent.name });
 }
 
+/** Gives whether the task was taken over from another run. */
 async function own(
   tx: TaskTransaction,
   { continues, dispatch, flying }: ActivityCall<'open'>,
   start: Start & { input: Json },
-): Promise<void> {
+): Promise<boolean> {
   const { task, head, execution } = tx;
   if (!start.existing && task.fingerprint !== startFingerprint(start)) {
     const problem = `Task ${execution.task} already exists with another agent or input, or for another tenant`;
@@ -79,14 +80,16 @@ async function own(
     if (!tx.agent) holdFailure(tx, undefined, `${problem}. Start one that does and resume the task, or cancel it.`);
   }
   const previous = task.run;
-  if (previous === execution.run) return;
+  if (previous === execution.run) return false;
   Object.assign(task, { run: execution.run, taskQueue: execution.taskQueue, epochRun: task.epochRun ?? execution.run });
   const isReset = previous !== undefined && previous !== continues;
-  if (isReset && !hasEnded(head.status)) await takeOver(tx, start);
+  const takesOver = isReset && !hasEnded(head.status);
+  if (takesOver) await takeOver(tx, start);
   // Nothing that another run dispatched is awaited now, whatever its number.
   for (const attempt of task.flights) attempt.dispatch = -1;
   task.fence = { dispatch, flying };
   await giveUpLostAttempts(tx, isReset);
+  return takesOver;
 }
 
 /** Makes this run the task's owner, creating the task if it is new. */
@@ -99,12 +102,12 @@ export async function open(execution: Execution, call: ActivityCall<'open'>, sea
       anyRun: true,
       create: start.existing ? undefined : (db: Db) => ((creating = true), create(execution, db, start)),
     };
-    const change = (tx: TaskTransaction) => own(tx, call, start).then(() => isTakeOver(tx));
+    const change = (tx: TaskTransaction) => own(tx, call, start);
     const { reply, task, value: tookOver } = await transact(execution, call, change, options);
     const { fingerprint } = task;
     if (reply.kind === 'done') reply.view.settings = { fingerprint, heartbeat, searchable, private: hidden };
-    // This run may have been closed since it called. The one that is open must then finish the drain.
-    if (tookOver && task.head.status === 'draining') void execution.wake();
+    // This run may have been closed since it called. The one that is open must then hear of the hold, and seal.
+    if (tookOver) void execution.wake();
     return reply;
   } catch (thrown) {
     const error = thrown instanceof Unstorable && creating ? new Refusal('invalid-input', thrown.message) : thrown;

@@ -65,9 +65,6 @@ async function runPhases<T>(tx: TaskTransaction, change: Change<T>): Promise<T> 
   return value;
 }
 
-/** Whether the transaction has given the task to a run that was reset or restored. */
-export const isTakeOver = ({ entries }: TaskTransaction) => entries.some(({ type }) => type === 'restored');
-
 /** Queues this worker's transactions on one lock here, where waiting takes up no connection and the cache stays whole. */
 export async function inOrder<T>({ queues }: Runtime, lock: string, work: () => Promise<T>): Promise<T> {
   const result = (queues.get(lock) ?? Promise.resolve()).then(work, work);
@@ -121,8 +118,6 @@ export function transact<T>(
   return inOrder(runtime, locks.name, () =>
     commit().catch((error: unknown) => {
       if (!latest?.happened('sealing') || error instanceof Refusal || error instanceof Rollback) throw error;
-      // The run that asks may have been closed since, and then nothing would try the seal again.
-      if (isTakeOver(latest)) throw error;
       // A hold must close the gate, and a result must be recorded, even if the store will not take a checkpoint.
       return commit(
         `The checkpoint could not be sealed: ${messageOf(error).replace(/\.$/, '')}. The task keeps trying.`,
