@@ -1,6 +1,5 @@
 import type { Clock } from '../engine/clock';
-
-const LONGEST_TIMER = 2 ** 31 - 1;
+import { LONGEST_TIMER } from '../protocol/time';
 
 export const systemClock: Clock = {
   now: () => Date.now(),

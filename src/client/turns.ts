@@ -1,4 +1,6 @@
 import pLimit from 'p-limit';
+import { HoldpointError } from '../protocol/errors';
+import { LONGEST_TIMER } from '../protocol/time';
 import type { Link } from './link';
 
 // The server buffers one query for a workflow and rejects the rest, and a workflow remembers only its latest verdicts.
@@ -7,7 +9,6 @@ import type { Link } from './link';
 const UNANSWERED = 8;
 /** If no verdict comes for this long there may be no worker, and every command must then be queued with Temporal. */
 const STALL = 1000;
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 /** What one client has under way for one task. */
 class Turns {
@@ -15,6 +16,7 @@ class Turns {
   private commands = 0;
   private readonly waiting: (() => void)[] = [];
   private readonly resending = pLimit(UNANSWERED);
+  private readonly resenders = new Set<() => void>();
   private stall?: NodeJS.Timeout;
 
   constructor(private readonly forget: () => void) {}
@@ -51,9 +53,15 @@ class Turns {
 
   /** Waits, until the deadline at most, to send a command again for its verdict. In a crowd each would push out the others'. */
   toResend(deadline: number, answered: Promise<unknown>): Promise<void> {
-    return new Promise((go) => {
+    // If one command gets no answer, all the rest go, or each few would wait as long again to find that out.
+    const over = answered.catch((error: unknown) => {
+      if (!(error instanceof HoldpointError && error.code === 'timeout')) for (const go of this.resenders) go();
+    });
+    return new Promise((resolve) => {
+      const go = () => (clearTimeout(timer), this.resenders.delete(go), resolve());
       const timer = setTimeout(go, Math.min(Math.max(deadline - Date.now(), 0), LONGEST_TIMER)).unref();
-      void this.resending(() => (clearTimeout(timer), go(), answered.catch(() => undefined)));
+      this.resenders.add(go);
+      void this.resending(() => (go(), over));
     });
   }
 

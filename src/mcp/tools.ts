@@ -3,6 +3,7 @@ import { NotApplied } from '../agent/errors';
 import type { Effect, EffectDefinition, Tool } from '../agent/tool';
 import { messageOf } from '../protocol/errors';
 import { parseDefinition } from '../protocol/parse';
+import { LONGEST_TIMER } from '../protocol/time';
 import { fromJsonSchema } from '../wrap/json-schema';
 import { checkMcp, isCallable, presentMcp, resultSchema, ToolError } from '../wrap/mcp';
 import { adaptOffered, type Offered } from '../wrap/offers';
@@ -53,7 +54,7 @@ export interface McpToolsOptions {
 }
 
 /** The step's own timeout applies, through its signal, and not the SDK's minute. */
-const NO_TIMEOUT = 2 ** 31 - 1;
+const NO_TIMEOUT = LONGEST_TIMER;
 
 const optionsSchema = z.object({
   defaults: z

@@ -4,6 +4,7 @@ import { AttemptError, NotApplied } from '../agent/errors';
 import { createClient, type HoldpointClient, type TaskHandle } from '../client';
 import { messageOf, Refusal } from '../protocol/errors';
 import { parseDefinition } from '../protocol/parse';
+import { LONGEST_TIMER } from '../protocol/time';
 import type {
   Adjustment,
   UserCodeCall,
@@ -145,7 +146,7 @@ export class Run {
     const { options, stage } = this.rehearsal;
     await options.beforeRun?.();
     const before = [await this.count('witness'), await this.count('standing')];
-    const timer = setTimeout(() => void this.timeOut(), Math.min(options.timeout, 2 ** 31 - 1));
+    const timer = setTimeout(() => void this.timeOut(), Math.min(options.timeout, LONGEST_TIMER));
     const abort = () => this.stopped.resolve('It was stopped.');
     options.signal?.addEventListener('abort', abort);
     try {

@@ -12,7 +12,7 @@ import { applyChange, copyInventory } from '../../protocol/inventory';
 import type { Json } from '../../protocol/json';
 import { parseDefinition } from '../../protocol/parse';
 import { split } from '../../protocol/seal';
-import { iso } from '../../protocol/time';
+import { iso, LONGEST_TIMER } from '../../protocol/time';
 import { recorderOf } from '../../agent/function/program';
 import { endedStep } from '../../engine/task/outcomes';
 import { stepOf } from '../../protocol/status';
@@ -73,7 +73,7 @@ async function callPlan(agent: Agent, facts: Facts, cost: Partial<Spend>): Promi
   const spend = (more: Cost) => addSpend(cost, parseDefinition(costSchema, more, 'cost'));
   let timer;
   const timedOut = new Promise((_, reject) => {
-    timer = setTimeout(() => reject(new Error('The plan timed out.')), Math.min(agent.planning.timeout, 2 ** 31 - 1));
+    timer = setTimeout(() => reject(new Error('The plan timed out.')), Math.min(agent.planning.timeout, LONGEST_TIMER));
   });
   try {
     return await Promise.race([
