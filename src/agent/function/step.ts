@@ -70,7 +70,7 @@ export function stepFunction(replay: Replay, tools: Tools): StepFunction {
         return {
           tool: BUILT_IN.record,
           input: exact(options, 'options'),
-          closure: closure as Request['closure'],
+          closure,
           ...own,
         };
       }),
