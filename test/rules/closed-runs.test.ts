@@ -61,7 +61,7 @@ test("the open run hears of a closed run's late call that seals the task at once
   await parts.idle();
   late.open();
   await parts.advance('1m');
-  expect((await task.checkpoint()).status).toBe('paused');
+  expect(parts.workflow(task).state.snapshot?.head.status).toBe('paused');
 });
 
 test('a restored task whose log is damaged can still be cancelled', async () => {
